@@ -99,7 +99,7 @@ func TestChannelCalls(t *testing.T) {
 		call := func(method, params string) gjson.Result {
 			return gjson.Parse(output(t, p.Command(bounded(t), "gateway", "call", method, "--url", g.socket, "--token", g.Token, "--json", "--params", params)))
 		}
-		to, word := g.chat.Cast().Owner, rand.Text()
+		to, word := g.chat.Fixture().Owner, rand.Text()
 		result := call("send", fmt.Sprintf(`{"channel": "telegram", "to": %q, "message": %q, "idempotencyKey": "send-1"}`, to, word))
 		if sent := g.chat.Sent(to); len(sent) != 1 || sent[0].Text != word || result.Get("messageId").Str == "" {
 			t.Errorf("send gave %s, and Telegram has %+v", result, sent)

@@ -50,7 +50,7 @@ func TestTeamsPlayground(t *testing.T) {
 		}
 	}))
 	t.Cleanup(proxy.Close)
-	authority.CallAt(g.URL + "/channels/msteams")
+	authority.SetEndpoint(g.URL + "/channels/msteams")
 	startPlayground(t, p, page, proxy.URL)
 	b := openPage(t, page)
 

@@ -141,7 +141,7 @@ func (r *rig) callBack(ctx context.Context, t *ticket, d dispatch, output string
 
 func (r *rig) fakeTelegram() *telegramtest.Server {
 	s := telegramtest.New(host{rig: r})
-	s.Script(func(channeltest.Sent) channeltest.Verdict {
+	s.OnSend(func(channeltest.Sent) channeltest.Verdict {
 		time.Sleep(3 * time.Millisecond) // for a crash to fall in
 		return channeltest.Accept
 	})

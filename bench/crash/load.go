@@ -57,12 +57,12 @@ func (r *rig) say(t *ticket) {
 	in := channeltest.Incoming{ID: t.n + 1, From: t.chat, Text: t.message()}
 	r.note(func() {
 		r.tick(&t.sentAt)
-		r.telegram.Say(in)
+		r.telegram.Deliver(in)
 		r.tick(&t.ackedAt)
 		r.answered++
 	})
 	if t.twice && sleep(r.life, 10*t.lag) {
-		r.telegram.Say(in)
+		r.telegram.Deliver(in)
 	}
 }
 

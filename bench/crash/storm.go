@@ -152,7 +152,7 @@ func (r *rig) settle(ctx context.Context) error {
 		return err
 	}
 	return await(ctx, 50*time.Millisecond, func() int {
-		updates, _ := r.telegram.Waiting()
+		updates, _ := r.telegram.Unacknowledged()
 		return updates + r.ledger.unfinished(ctx)
 	})
 }

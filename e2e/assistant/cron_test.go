@@ -43,7 +43,7 @@ func cronModel(r modeltest.Request) modeltest.Turn {
 // cronGateway is a gateway on Telegram, whose guest may use tools.
 type cronGateway struct {
 	*reinstest.Gateway
-	channeltest.Cast
+	channeltest.Fixture
 	t             *testing.T
 	fake          *telegramtest.Server
 	model         *modeltest.Server
@@ -53,7 +53,7 @@ type cronGateway struct {
 func startCron(t *testing.T, agents string) *cronGateway {
 	t.Parallel()
 	g := &cronGateway{t: t, fake: telegramtest.New(t), model: modeltest.New(t, cronModel)}
-	g.Cast = g.fake.Cast()
+	g.Fixture = g.fake.Fixture()
 	g.Gateway = reinstest.New(t, reinstest.ModelConfig("anthropic", g.model.URL)+fmt.Sprintf(`
 agents: {%s}
 channels:
@@ -74,7 +74,7 @@ func (g *cronGateway) ask(from, text string) string {
 	g.t.Helper()
 	g.lastMessageID++
 	n := len(g.fake.Sent(from))
-	g.fake.Say(channeltest.Incoming{ID: g.lastMessageID, From: from, Text: text})
+	g.fake.Deliver(channeltest.Incoming{ID: g.lastMessageID, From: from, Text: text})
 	return g.waitForMessage(from, n+1).Text
 }
 
@@ -112,7 +112,7 @@ func TestSchedulesInChats(t *testing.T) {
 
 	// A reminder needs no approval, arrives in the chat and thread where it was requested, and is
 	// then deleted.
-	g.fake.Say(channeltest.Incoming{ID: 100, From: g.Owner, Group: g.Group, Thread: g.Thread, Mention: true,
+	g.fake.Deliver(channeltest.Incoming{ID: 100, From: g.Owner, Group: g.Group, Thread: g.Thread, Mention: true,
 		Text: "go\n" + `schedule {"action":"add","name":"tea","at":"0s","message":"tea time"}`})
 	expect.Contains(t, g.waitForMessage(g.Group, 1).Text, "Added", "JST")
 	expect.Equal(t, "the reminder", g.waitForMessage(g.Group, 2).Text, "re tea time")
@@ -139,7 +139,7 @@ func TestSchedulesInChats(t *testing.T) {
 	expect.Lacks(t, call(g.Guest, `"action":"list"`), "daily")
 	expect.Contains(t, call(g.Guest, `"action":"remove","id":"`+daily+`"`), "there is no schedule")
 	expect.Contains(t, call(g.Owner, `"action":"list"`), "daily", "dentist")
-	g.fake.Say(channeltest.Incoming{ID: 101, From: g.Owner, Group: g.Group, Mention: true, Text: "go\n" + `schedule {"action":"list"}`})
+	g.fake.Deliver(channeltest.Incoming{ID: 101, From: g.Owner, Group: g.Group, Mention: true, Text: "go\n" + `schedule {"action":"list"}`})
 	expect.Equal(t, "the group's list", g.waitForMessage(g.Group, 3).Text, "There are no schedules.")
 	r := g.fire(g.scheduleNamed("dentist").ID)
 	expect.Equal(t, "whose firing it is", fmt.Sprint(r.From.ID, r.From.Owner, r.Route.To), fmt.Sprint(g.Guest, false, g.Guest))
@@ -268,11 +268,11 @@ func TestAScheduleHasOnlyItsAudiencesMemoryAndItsCreatorsRights(t *testing.T) {
 
 	// The owner changes, and the guest is bound to another agent.
 	g.Stop()
-	yaml := strings.NewReplacer(`owner: "`+g.Owner, `owner: "`+g.Stranger, "tools: true",
+	yaml := strings.NewReplacer(`owner: "`+g.Owner, `owner: "`+g.UnknownSender, "tools: true",
 		"agent: other").Replace(string(expect.Must(os.ReadFile(g.ConfigFile))))
 	expect.OK(t, os.WriteFile(g.ConfigFile, []byte(yaml), 0o600))
 	g.Start()
-	expect.Equal(t, "where the owner's goes", g.fire(owners).Route.To, g.Stranger)
+	expect.Equal(t, "where the owner's goes", g.fire(owners).Route.To, g.UnknownSender)
 	_, err := g.Client.FireSchedule(t.Context(), guests)
 	expect.Contains(t, fmt.Sprint(err), "now talks to agent other")
 }

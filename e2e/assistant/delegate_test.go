@@ -165,7 +165,7 @@ agents:
 func TestAnAgentWritesToAChat(t *testing.T) {
 	t.Parallel()
 	fake := telegramtest.New(t)
-	cast := fake.Cast()
+	cast := fake.Fixture()
 	model := modeltest.New(t, scriptedModel(nil))
 	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+fmt.Sprintf(`
 agents:
@@ -176,19 +176,19 @@ agents:
         - {action: SEND_MESSAGE, target: "telegram:%s", effect: deny}
 channels:
   telegram: {%s, owner: %q, groups: [%q]}
-`, cast.Guest, cast.Stranger, fake.Settings(), cast.Owner, cast.Group)).Start()
+`, cast.Guest, cast.UnknownSender, fake.Settings(), cast.Owner, cast.Group)).Start()
 
 	r := g.Run(client.RunRequest{Message: fmt.Sprintf(`send_message {"text":"to the owner %s"}
 send_message {"text":"to the guest","to":%s}
 send_message {"text":"to the stranger","channel":"telegram","to":" tg:%s"}
-send_message {"text":"x","channel":"slack"}`, reinstest.ProviderKey, cast.Guest, cast.Stranger)})
+send_message {"text":"x","channel":"slack"}`, reinstest.ProviderKey, cast.Guest, cast.UnknownSender)})
 	expect.Contains(t, r.Output, "Sent to telegram:"+cast.Owner, "Sent to telegram:"+cast.Guest, "policy denies this (rule 1)", "slack is not configured")
 	expect.Contains(t, fake.Sent(cast.Owner)[0].Text, "to the owner")
 	expect.Lacks(t, fake.Sent(cast.Owner)[0].Text, reinstest.ProviderKey)
-	expect.Equal(t, "messages to the stranger", len(fake.Sent(cast.Stranger)), 0)
+	expect.Equal(t, "messages to the stranger", len(fake.Sent(cast.UnknownSender)), 0)
 
 	// What a sub-agent sends lands in the thread where its parent was asked.
-	fake.Say(channeltest.Incoming{ID: 1, From: cast.Owner, Group: cast.Group, Thread: cast.Thread, Mention: true,
+	fake.Deliver(channeltest.Incoming{ID: 1, From: cast.Owner, Group: cast.Group, Thread: cast.Thread, Mention: true,
 		Text: "go\n" + askAgent("", `send_message {"text":"on my way"}`)})
 	reinstest.Until(t, "the group has the message and the reply", func() bool { return len(fake.Sent(cast.Group)) == 2 })
 	expect.Equal(t, "message", fake.Sent(cast.Group)[0].Text, "on my way")

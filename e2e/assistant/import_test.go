@@ -41,7 +41,7 @@ func TestChatsContinueAfterAnImport(t *testing.T) {
 	model := modeltest.New(t, modeltest.Say("fine"))
 	chat := telegramtest.New(t)
 	g := reinstest.New(t, "")
-	cast := chat.Cast()
+	cast := chat.Fixture()
 	state := filepath.Join(g.Dir, "state")
 	g.DataDir = filepath.Join(g.Dir, "home", ".reins")
 	expect.OK(t, os.Remove(g.ConfigFile))
@@ -86,12 +86,12 @@ func TestChatsContinueAfterAnImport(t *testing.T) {
 	}{
 		{channeltest.Incoming{From: cast.Owner}, []string{"Tofu", "iVBORw0KGgo=", "vet.txt", "on Friday", "lighthouse"}, []string{"picnic"}},
 		{channeltest.Incoming{From: cast.Guest}, nil, []string{"Tofu", "picnic"}},
-		{channeltest.Incoming{From: cast.Stranger, Group: cast.Group, Thread: cast.Thread, Mention: true}, []string{"picnic", "bring bread"},
+		{channeltest.Incoming{From: cast.UnknownSender, Group: cast.Group, Thread: cast.Thread, Mention: true}, []string{"picnic", "bring bread"},
 			[]string{"Tofu", "long ago"}},
 	} {
 		c.in.ID = i + 1
 		c.in.Text = "go on"
-		chat.Say(c.in)
+		chat.Deliver(c.in)
 		to := c.in.From
 		if c.in.Group != "" {
 			to = c.in.Group

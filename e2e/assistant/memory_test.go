@@ -43,8 +43,8 @@ func TestMemoryIsPrivateToEachAudience(t *testing.T) {
 	t.Parallel()
 	fake := telegramtest.New(t)
 	model := modeltest.New(t, knowledgeModel)
-	cast := fake.Cast()
-	owner, friend, guest := cast.Owner, cast.Guest, cast.Stranger
+	cast := fake.Fixture()
+	owner, friend, guest := cast.Owner, cast.Guest, cast.UnknownSender
 	g := reinstest.New(t, fmt.Sprintf(`%sagents:
   main: {model: test, workspace: ./work}
 channels:
@@ -61,7 +61,7 @@ channels:
 		messageID++
 		chat := cmp.Or(group, from)
 		before := len(fake.Sent(chat))
-		fake.Say(channeltest.Incoming{ID: messageID, From: from, Group: group, Text: text, Mention: group != ""})
+		fake.Deliver(channeltest.Incoming{ID: messageID, From: from, Group: group, Text: text, Mention: group != ""})
 		reinstest.Until(t, "a reply to "+text, func() bool { return len(fake.Sent(chat)) > before })
 		requests := model.Requests()
 		return requests[len(requests)-1]

@@ -21,7 +21,7 @@ func TestSIGHUPReloadsAGoodConfigAndKeepsTheOldForABadOne(t *testing.T) {
 	first := modeltest.New(t, scriptedModel(gate))
 	second := modeltest.New(t, modeltest.Say("second"))
 	chat := telegramtest.New(t)
-	cast := chat.Cast()
+	cast := chat.Fixture()
 	before := reinstest.ModelConfig("anthropic", first.URL) + "agents: {old: {runtime: echo}}"
 	g := reinstest.New(t, before).Start()
 	original, err := os.ReadFile(g.ConfigFile)
@@ -60,7 +60,7 @@ func TestSIGHUPReloadsAGoodConfigAndKeepsTheOldForABadOne(t *testing.T) {
 	expect.Equal(t, "the old agent", status, 404)
 
 	expect.Lacks(t, reload(good+channel(fmt.Sprintf("agent: new, allow_from: [%q]", cast.Guest))), "next start")
-	chat.Say(channeltest.Incoming{ID: 1, From: cast.Guest, Text: "may I"})
+	chat.Deliver(channeltest.Incoming{ID: 1, From: cast.Guest, Text: "may I"})
 	reinstest.Until(t, "the guest is answered", func() bool { return strings.Contains(fmt.Sprint(chat.Sent(cast.Guest)), "second") })
 
 	close(gate)
@@ -72,11 +72,11 @@ func TestAScheduleStopsWhenItsCreatorLosesAccess(t *testing.T) {
 	t.Parallel()
 	chat := telegramtest.New(t)
 	model := modeltest.New(t, scriptedModel(nil))
-	guest := chat.Cast().Guest
+	guest := chat.Fixture().Guest
 	listed := fmt.Sprintf("allow_from: [%q], ", guest)
 	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+
 		fmt.Sprintf("channels: {telegram: {%s, %sbindings: [{person: %q, tools: true}]}}", chat.Settings(), listed, guest)).Start()
-	chat.Say(channeltest.Incoming{ID: 1, From: guest, Text: `schedule {"action":"add","at":"1h","message":"stretch"}`})
+	chat.Deliver(channeltest.Incoming{ID: 1, From: guest, Text: `schedule {"action":"add","at":"1h","message":"stretch"}`})
 	var made []client.Schedule
 	reinstest.Until(t, "the schedule is made", func() bool {
 		list, _ := g.Client.Schedules(t.Context(), "", client.Page{})

@@ -74,7 +74,7 @@ func TestVoiceNotesAreTranscribed(t *testing.T) {
 	t.Cleanup(transcriber.Close)
 	fake := telegramtest.New(t)
 	model := modeltest.New(t, voiceEcho())
-	cast := fake.Cast()
+	cast := fake.Fixture()
 	g := reinstest.New(t, fmt.Sprintf(`
 providers:
   fake: {api: openai, base_url: %s/v1}
@@ -91,8 +91,8 @@ channels: {telegram: {%s, owner: %q, allow_from: [%q]}}
 
 	t.Run("from a guest, and remembered", func(t *testing.T) {
 		script(`{"text":" Guten Tag "}`)
-		fake.Say(channeltest.Incoming{ID: 1, From: cast.Guest, File: &channeltest.File{Name: "voice.ogg", Data: voiceNote(t)}})
-		fake.Say(channeltest.Incoming{ID: 2, From: cast.Guest, Text: "again"})
+		fake.Deliver(channeltest.Incoming{ID: 1, From: cast.Guest, File: &channeltest.File{Name: "voice.ogg", Data: voiceNote(t)}})
+		fake.Deliver(channeltest.Incoming{ID: 2, From: cast.Guest, Text: "again"})
 		reinstest.Until(t, "both are answered", func() bool { return len(fake.Sent("")) == 2 })
 		expect.Contains(t, model.Requests()[1].Messages[0].Text(), "[Transcript of voice.ogg]\nGuten Tag")
 		expect.Equal(t, "transcriptions", asked.Load(), 1)

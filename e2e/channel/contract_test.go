@@ -68,9 +68,9 @@ func receiveAndReply(g *testGateway) {
 
 func unknownSenders(g *testGateway) {
 	runs := len(g.runs())
-	g.sendDirect(g.Stranger, "let me in")
-	g.sendDirect(g.Stranger, "please")
-	g.deliver(channeltest.Incoming{From: g.Guest, Text: "typed on the account itself", Own: true})
+	g.sendDirect(g.UnknownSender, "let me in")
+	g.sendDirect(g.UnknownSender, "please")
+	g.deliver(channeltest.Incoming{From: g.Guest, Text: "typed on the account itself", FromSelf: true})
 	g.sendDirect(g.Owner, "after-strangers")
 	g.awaitSent(g.Owner, "re after-strangers")
 	var pairings client.PairingList
@@ -83,14 +83,14 @@ func unknownSenders(g *testGateway) {
 	expect.Equal(g.t, "new runs", len(g.runs())-runs, 1)
 	code := pairings.Pairings[0].Code
 	if g.Personal {
-		expect.Equal(g.t, "messages to the unknown sender", len(g.Sent(g.Stranger)), 0)
+		expect.Equal(g.t, "messages to the unknown sender", len(g.Sent(g.UnknownSender)), 0)
 	} else {
-		g.awaitSent(g.Stranger, code)
-		expect.Equal(g.t, "messages to the unknown sender", len(g.Sent(g.Stranger)), 1)
+		g.awaitSent(g.UnknownSender, code)
+		expect.Equal(g.t, "messages to the unknown sender", len(g.Sent(g.UnknownSender)), 1)
 	}
 	g.cli("channels", "pair", strings.ToLower(code))
-	g.sendDirect(g.Stranger, "admitted")
-	g.awaitSent(g.Stranger, "re admitted")
+	g.sendDirect(g.UnknownSender, "admitted")
+	g.awaitSent(g.UnknownSender, "re admitted")
 }
 
 func groupsAndThreads(g *testGateway) {
@@ -125,14 +125,14 @@ func duplicates(g *testGateway) {
 	g.awaitSent(g.Owner, "re twice")
 	g.awaitEmptyOutbox()
 	g.crashAndRestart()
-	g.fake.Say(m)
+	g.fake.Deliver(m)
 	g.sendDirect(g.Owner, "after-duplicate")
 	g.awaitSent(g.Owner, "re after-duplicate")
 	expect.Equal(g.t, "replies to a message that came twice", g.countSent("re twice"), 1)
 }
 
 func malformed(g *testGateway) {
-	g.fake.Garble()
+	g.fake.DeliverMalformed()
 	g.sendDirect(g.Owner, "after-garbage")
 	g.awaitSent(g.Owner, "re after-garbage")
 	g.awaitIgnored("malformed")
@@ -227,7 +227,7 @@ func approvalInChat(g *testGateway) {
 	g.awaitState("connected")
 	expect.Equal(g.t, "after a guest's word and a crash", g.runs()[0].State.Ended(), false)
 
-	if presser, ok := g.fake.(channeltest.Presser); ok {
+	if presser, ok := g.fake.(channeltest.ButtonPresser); ok {
 		presser.Press(g.Owner, question, "Approve")
 		g.awaitSent(g.Owner, "ran it")
 		presser.Press(g.Owner, question, "Deny")
@@ -244,8 +244,8 @@ func approvalInChat(g *testGateway) {
 // rateLimit also shows that a retry resumes at the first unsent piece, and keeps the chat's order.
 func rateLimit(g *testGateway) {
 	var limited, retried time.Time
-	failures := []channeltest.Verdict{channeltest.Fail, channeltest.Limit}
-	g.Script(func(s channeltest.Sent) (v channeltest.Verdict) {
+	failures := []channeltest.Verdict{channeltest.Fail, channeltest.RateLimit}
+	g.OnSend(func(s channeltest.Sent) (v channeltest.Verdict) {
 		if strings.Contains(s.Text, "second") && len(failures) > 0 {
 			v, failures = failures[0], failures[1:]
 			limited = time.Now()
@@ -257,7 +257,7 @@ func rateLimit(g *testGateway) {
 	g.requestReply("first " + strings.Repeat("word ", 900) + "second")
 	g.sendDirect(g.Owner, "third")
 	g.awaitSent(g.Owner, "re third")
-	g.Script(nil)
+	g.OnSend(nil)
 	sent := g.Sent(g.Owner)
 	expect.Equal(g.t, "copies of the first and the last piece", fmt.Sprint(g.countSent("first"), g.countSent("second")), "1 1")
 	expect.Contains(g.t, sent[len(sent)-1].Text, "re third")
@@ -267,11 +267,11 @@ func rateLimit(g *testGateway) {
 }
 
 func permanentRefusal(g *testGateway) {
-	g.Script(func(channeltest.Sent) channeltest.Verdict { return channeltest.Refuse })
+	g.OnSend(func(channeltest.Sent) channeltest.Verdict { return channeltest.Refuse })
 	g.sendDirect(g.Guest, "refused")
 	d := g.awaitDelivery("failed")
 	expect.Equal(g.t, "the run", g.runs()[0].State, client.Succeeded)
-	g.Script(nil)
+	g.OnSend(nil)
 	g.sendDirect(g.Guest, "next")
 	g.awaitSent(g.Guest, "re next")
 	expect.Equal(g.t, "copies before the retry", g.countSent("re refused"), 0)
@@ -283,7 +283,7 @@ func permanentRefusal(g *testGateway) {
 func outage(g *testGateway) {
 	g.sendDirect(g.Owner, "hold")
 	reinstest.Until(g.t, "the model is asked", func() bool { return len(g.model.Requests()) == 1 })
-	g.Outage(true)
+	g.SetOutage(true)
 	if g.Connectionless {
 		g.release()
 	}
@@ -292,7 +292,7 @@ func outage(g *testGateway) {
 	reinstest.Until(g.t, "the delivery says why it waits", func() bool { return g.awaitDelivery("pending").Error != "" })
 	expect.Contains(g.t, g.cli("channels", "status"), "disconnected")
 	g.sendDirect(g.Guest, "meanwhile")
-	g.Outage(false)
+	g.SetOutage(false)
 	g.awaitSent(g.Guest, "re meanwhile")
 	g.awaitSent(g.Owner, "re hold")
 	g.awaitEmptyOutbox()
@@ -303,7 +303,7 @@ func revocation(g *testGateway) {
 	if g.Secret == "" {
 		return
 	}
-	g.Revoke(true)
+	g.SetRevoked(true)
 	g.Run(client.RunRequest{Message: "kept", Deliver: true, Channel: g.name, To: g.OwnerTarget})
 	reinstest.Until(g.t, "the delivery says why it waits", func() bool { return g.awaitDelivery("pending").Error != "" })
 	g.Stop()
@@ -311,7 +311,7 @@ func revocation(g *testGateway) {
 	g.awaitState("disconnected")
 	expect.Lacks(g.t, g.cli("channels", "status")+g.cli("channels", "deliveries"), g.Secret)
 	g.Stop()
-	g.Revoke(false)
+	g.SetRevoked(false)
 	g.Start()
 	g.awaitSent(g.Owner, "re kept")
 	g.awaitEmptyOutbox()
@@ -332,7 +332,7 @@ func crashes(g *testGateway) {
 
 	// Twice, the service accepts a send and the gateway is killed before it gets the response.
 	hung := make(chan bool, 8)
-	g.Script(func(channeltest.Sent) channeltest.Verdict {
+	g.OnSend(func(channeltest.Sent) channeltest.Verdict {
 		hung <- true
 		return channeltest.Hang
 	})
@@ -341,7 +341,7 @@ func crashes(g *testGateway) {
 		reinstest.Until(g.t, "the send is under way", func() bool { return len(hung) > i })
 		g.Kill()
 		if i == 1 {
-			g.Script(nil)
+			g.OnSend(nil)
 		}
 		g.Start()
 	}

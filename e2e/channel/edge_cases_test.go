@@ -52,7 +52,7 @@ func TestTwoBotAccountsShareNoGuestsSession(t *testing.T) {
 	g.fake.(*telegramtest.Server).SetBotID(telegramtest.BotID + 1)
 	g.Start()
 	m.Text = "what is the word" // each bot counts its messages from 1
-	g.fake.Say(m)
+	g.fake.Deliver(m)
 	g.awaitSent(g.Guest, "re word")
 	expect.Lacks(t, string(g.lastRequest().Body), "plum")
 }
@@ -78,7 +78,7 @@ func TestAGroupSeesToolCallsOnlyIfAskedForThere(t *testing.T) {
 
 func TestEverySendInAnOutageSaysWhyItWaits(t *testing.T) {
 	g := startHub(t, "")
-	g.Outage(true)
+	g.SetOutage(true)
 	g.awaitState("disconnected")
 	for i := range 2 {
 		expect.Contains(t, g.cli("channels", "send", "--to", g.Owner, fmt.Sprint("note ", i)), "telegram is not connected")
@@ -87,7 +87,7 @@ func TestEverySendInAnOutageSaysWhyItWaits(t *testing.T) {
 
 func TestThePromptOfAnEndedApprovalIsNotRetried(t *testing.T) {
 	g := startHub(t, "")
-	g.Script(func(s channeltest.Sent) channeltest.Verdict {
+	g.OnSend(func(s channeltest.Sent) channeltest.Verdict {
 		return map[bool]channeltest.Verdict{true: channeltest.Refuse}[len(s.Buttons) > 0]
 	})
 	g.sendDirect(g.Owner, "command")

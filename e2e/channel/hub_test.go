@@ -24,8 +24,8 @@ import (
 func startHub(t *testing.T, extraKeys string) *testGateway {
 	t.Parallel()
 	fake := telegramtest.New(t)
-	c := fake.Cast()
-	ids := strings.NewReplacer("GUEST", c.Guest, "GROUP", c.Group, "OTHER", c.OtherGroup, "OWNER", c.Owner, "UNKNOWN", c.Stranger)
+	c := fake.Fixture()
+	ids := strings.NewReplacer("GUEST", c.Guest, "GROUP", c.Group, "OTHER", c.OtherGroup, "OWNER", c.Owner, "UNKNOWN", c.UnknownSender)
 	return start(t, "telegram", fake, ids.Replace(extraKeys))
 }
 
@@ -44,12 +44,12 @@ func TestAReplyGoesToWhereItsMessageCameFrom(t *testing.T) {
 	g := newTestGateway(t, "telegram", telegramtest.New(t), "")
 	slack := slacktest.New(t)
 	g.editConfig(func(s string) string {
-		return s + fmt.Sprintf("  slack: {%s, owner: %s}\n", slack.Settings(), slack.Cast().Owner)
+		return s + fmt.Sprintf("  slack: {%s, owner: %s}\n", slack.Settings(), slack.Fixture().Owner)
 	})
 	g.Start()
 	g.sendDirect(g.Owner, "hold")
 	g.awaitRequests(1)
-	slack.Say(channeltest.Incoming{ID: 1, From: slack.Cast().Owner, Text: "from slack"})
+	slack.Deliver(channeltest.Incoming{ID: 1, From: slack.Fixture().Owner, Text: "from slack"})
 	reinstest.Until(t, "both are accepted", func() bool { return len(g.runs()) == 2 })
 	g.release()
 	g.awaitSent(g.Owner, "re hold")
@@ -58,7 +58,7 @@ func TestAReplyGoesToWhereItsMessageCameFrom(t *testing.T) {
 	expect.Contains(t, string(g.lastRequest().Body), "re hold")
 
 	// An outage of one channel does not affect another.
-	slack.Outage(true)
+	slack.SetOutage(true)
 	g.sendDirect(g.Owner, "still-here")
 	g.awaitSent(g.Owner, "re still-here")
 	expect.Equal(t, "messages on Telegram", len(g.Sent("")), 2)
@@ -69,9 +69,9 @@ func TestBindingsAndGuests(t *testing.T) {
     bindings: [{person: GUEST, agent: shell}, {person: UNKNOWN, agent: shell, tools: true}, {group: OTHER, person: GUEST, tools: true}]`)
 	g.sendDirect(g.Guest, "hello")
 	g.awaitSent(g.Guest, "cannot work without tools")
-	g.sendDirect(g.Stranger, "copied")
-	g.awaitSent(g.Stranger, "copied")
-	expect.Contains(t, g.runs()[0].SessionKey, "agent:shell:telegram:", ":direct:"+g.Stranger)
+	g.sendDirect(g.UnknownSender, "copied")
+	g.awaitSent(g.UnknownSender, "copied")
+	expect.Contains(t, g.runs()[0].SessionKey, "agent:shell:telegram:", ":direct:"+g.UnknownSender)
 
 	// A guest is not shown what the owner's tools returned, and leaves no file.
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.Group, Text: "files", Mention: true})
@@ -87,7 +87,7 @@ func TestBindingsAndGuests(t *testing.T) {
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: g.OtherGroup, Text: "command", Mention: true})
 	question := g.awaitSent(g.Owner, "ran.txt")
 	expect.Contains(t, question.Text, g.Guest)
-	g.fake.(channeltest.Presser).Press(g.Owner, question, "Deny")
+	g.fake.(channeltest.ButtonPresser).Press(g.Owner, question, "Deny")
 	g.awaitSent(g.OtherGroup, "ran it")
 	expect.Contains(t, g.lastRequest().Last().Blocks[0].Text, "a person denied this")
 	expect.Equal(t, "copies of the question", g.countSent("ran.txt"), 1)
@@ -175,14 +175,14 @@ func TestExpiredAndRefusedRepliesAreListedAndNotSent(t *testing.T) {
 		expect.OK(t, err)
 		return d
 	}
-	g.Script(func(s channeltest.Sent) channeltest.Verdict {
+	g.OnSend(func(s channeltest.Sent) channeltest.Verdict {
 		return map[string]channeltest.Verdict{"refused": channeltest.Refuse, "old": channeltest.Fail}[s.Text]
 	})
 	refused := send(g.Guest, "refused")
 	old := send(g.Owner, "old")
 	expect.Equal(t, "their states", refused.State+" "+old.State, "failed pending")
 	g.Stop()
-	g.Script(nil)
+	g.OnSend(nil)
 	time.Sleep(time.Until(old.CreatedAt.Add(3 * time.Second)))
 	expect.Contains(t, g.cli("channels", "send", "--to", g.Owner, "fresh"), "waits for `reins serve`")
 	g.Start()
@@ -211,7 +211,7 @@ func TestALateButtonDecidesNoOtherApproval(t *testing.T) {
 	next, err := g.Client.Submit(t.Context(), client.RunRequest{Message: "command"})
 	expect.OK(t, err)
 	reinstest.Until(t, "the owner is asked again", func() bool { return g.countSent("ran.txt") == 2 })
-	g.fake.(channeltest.Presser).Press(g.Owner, first, "Approve")
+	g.fake.(channeltest.ButtonPresser).Press(g.Owner, first, "Approve")
 	g.awaitSent(g.Owner, "has expired")
 	next, _ = g.Client.Run(t.Context(), next.ID)
 	expect.Equal(t, "the next run", next.State, client.WaitingApproval)

@@ -38,8 +38,8 @@ var pixel, _ = base64.StdEncoding.DecodeString("iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB
 // else with "re " and the last word.
 type testGateway struct {
 	*reinstest.Gateway
-	*channeltest.Book
-	channeltest.Cast
+	*channeltest.Recorder
+	channeltest.Fixture
 	t       *testing.T
 	name    string
 	fake    channeltest.Service
@@ -55,7 +55,7 @@ type testGateway struct {
 func newTestGateway(t *testing.T, name string, fake channeltest.Service, extraKeys string) *testGateway {
 	t.Helper()
 	gate := make(chan struct{})
-	g := &testGateway{Book: fake.Record(), Cast: fake.Cast(), t: t, name: name, fake: fake, release: sync.OnceFunc(func() { close(gate) })}
+	g := &testGateway{Recorder: fake.Base(), Fixture: fake.Fixture(), t: t, name: name, fake: fake, release: sync.OnceFunc(func() { close(gate) })}
 	g.model = modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
 		text := r.Last().Text()
 		word := text[strings.LastIndexAny(text, " \n")+1:]
@@ -94,8 +94,8 @@ agents:
 fetch: {allow_private: true}
 channels:
   %s: {%s}`, reinstest.ModelConfig("anthropic", g.model.URL), name, strings.Join(keys, ", ")))
-	if caller, ok := fake.(channeltest.Caller); ok {
-		caller.CallAt(g.URL + "/channels/" + name)
+	if caller, ok := fake.(channeltest.WebhookSender); ok {
+		caller.SetEndpoint(g.URL + "/channels/" + name)
 	}
 	expect.OK(t, os.WriteFile(filepath.Join(g.Workspace, "pixel.png"), pixel, 0o600))
 	expect.OK(t, os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte("a note"), 0o600))
@@ -143,7 +143,7 @@ func (g *testGateway) awaitIgnored(reason string) {
 func (g *testGateway) deliver(m channeltest.Incoming) channeltest.Incoming {
 	g.lastID++
 	m.ID = g.lastID
-	g.fake.Say(m)
+	g.fake.Deliver(m)
 	return m
 }
 

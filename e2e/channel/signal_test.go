@@ -18,11 +18,11 @@ func TestSignalIDs(t *testing.T) {
 	t.Parallel()
 	fake := signaltest.New(t)
 	fake.Old = true
-	c := fake.Cast()
+	c := fake.Fixture()
 	g := start(t, "signal", fake, fmt.Sprintf("owner: %s, allow_from: [%s, %s], groups: [%q, %q]",
-		signaltest.Account, c.Guest, signaltest.UUID(c.Stranger), c.Group, "group:"+c.OtherGroup))
+		signaltest.Account, c.Guest, signaltest.UUID(c.UnknownSender), c.Group, "group:"+c.OtherGroup))
 
-	g.deliver(channeltest.Incoming{From: signaltest.Account, Own: true, Text: "note"})
+	g.deliver(channeltest.Incoming{From: signaltest.Account, FromSelf: true, Text: "note"})
 	g.awaitSent(signaltest.Account, "re note")
 	expect.Equal(t, "the session of Note to Self", g.runs()[0].SessionKey, "agent:main:main")
 
@@ -39,8 +39,8 @@ func TestSignalIDs(t *testing.T) {
 	g.Run(client.RunRequest{Message: "by-run", Deliver: true, Channel: "signal", To: "signal:" + c.GroupTarget})
 	g.awaitSent(c.Group, "re by-run")
 
-	g.sendDirect(c.Stranger, "listed-by-uuid")
-	g.awaitSent(c.Stranger, "re listed-by-uuid")
+	g.sendDirect(c.UnknownSender, "listed-by-uuid")
+	g.awaitSent(c.UnknownSender, "re listed-by-uuid")
 	g.sendDirect(c.Guest, "shown")
 	g.awaitSent(c.Guest, "re shown")
 	g.awaitEmptyOutbox()

@@ -55,7 +55,7 @@ func slackMentionRunsOnce(g *testGateway, fake *slacktest.Fake) {
 	g.awaitEmptyOutbox()
 	g.crashAndRestart()
 	for _, m := range delivered {
-		fake.Say(m)
+		fake.Deliver(m)
 	}
 	reinstest.Until(g.t, "every envelope is acknowledged", func() bool { return fake.Unacknowledged() == 0 })
 	expect.Equal(g.t, "runs", len(g.runs()), 2)

@@ -16,7 +16,7 @@ func TestTelegramGroupBecomesSupergroup(t *testing.T) {
 	t.Parallel()
 	const group, supergroup = "-4001", "-1002000000009"
 	fake := telegramtest.New(t)
-	g := start(t, "telegram", fake, "owner: "+fake.Cast().Owner+", groups: ["+group+"]")
+	g := start(t, "telegram", fake, "owner: "+fake.Fixture().Owner+", groups: ["+group+"]")
 	g.deliver(channeltest.Incoming{From: g.Guest, Group: group, Text: "before", Mention: true})
 	g.awaitSent(group, "re before")
 
@@ -32,8 +32,8 @@ func TestTelegramGroupBecomesSupergroup(t *testing.T) {
 
 func TestStatusShowsTheIdsThatASetUpNeeds(t *testing.T) {
 	g := startHub(t, "")
-	g.sendDirect(g.Stranger, "hello")
+	g.sendDirect(g.UnknownSender, "hello")
 	g.deliver(channeltest.Incoming{From: g.Owner, Group: g.OtherGroup, Text: "hello", Mention: true})
 	g.awaitIgnored("group is not listed")
-	expect.Contains(t, g.cli("channels"), g.Stranger, g.OtherGroup)
+	expect.Contains(t, g.cli("channels"), g.UnknownSender, g.OtherGroup)
 }

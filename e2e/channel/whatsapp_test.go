@@ -113,21 +113,21 @@ func TestWhatsAppLoginWithNoGateway(t *testing.T) {
 func TestWhatsAppSenders(t *testing.T) {
 	t.Parallel()
 	phone := whatsapptest.New(t)
-	g := newTestGateway(t, "whatsapp", phone, fmt.Sprintf("owner: %q, allow_from: [%q]", whatsapptest.Self, phone.Cast().Guest))
+	g := newTestGateway(t, "whatsapp", phone, fmt.Sprintf("owner: %q, allow_from: [%q]", whatsapptest.Self, phone.Fixture().Guest))
 	for i := range 20 {
 		g.sendDirect(fmt.Sprint("+155502000", 10+i), "from long ago")
 	}
 	g.Start()
-	g.deliver(channeltest.Incoming{From: g.Stranger, Text: "👍", File: &channeltest.File{Name: "p.png", MIME: "image/png", Data: pixel}})
+	g.deliver(channeltest.Incoming{From: g.UnknownSender, Text: "👍", File: &channeltest.File{Name: "p.png", MIME: "image/png", Data: pixel}})
 	lid := g.Guest[1:] + "@lid"
 	g.sendDirect(lid, "with a listed number's digits")
-	g.deliver(channeltest.Incoming{From: whatsapptest.Self, Own: true, Text: "a note to myself"})
+	g.deliver(channeltest.Incoming{From: whatsapptest.Self, FromSelf: true, Text: "a note to myself"})
 
 	g.awaitSent(whatsapptest.Self, "re myself")
 	g.awaitEmptyOutbox()
 	expect.Equal(t, "messages, runs and downloads", fmt.Sprint(len(g.Sent("")), len(g.runs()), phone.Downloads()), "1 1 0")
 	expect.Equal(t, "the session of the self-chat", g.runs()[0].SessionKey, "agent:main:main")
-	expect.Equal(t, "the unknown sender saw typing", g.WasTyping(g.Stranger), false)
+	expect.Equal(t, "the unknown sender saw typing", g.WasTyping(g.UnknownSender), false)
 	expect.Equal(t, "the LID is refused with a reason", slices.ContainsFunc(g.status().Ignored, func(i client.Ignored) bool {
 		return strings.Contains(i.Reason, "not a phone number") && i.Last == lid
 	}), true)

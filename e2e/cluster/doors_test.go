@@ -27,7 +27,7 @@ func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 	r := newRig(t, fmt.Sprintf(`  hook: {runtime: webhook, webhook_url: %q, node: a}
   pull: {runtime: local}
   far: {runtime: echo, runner: laptop}
-  poor: {budget: {daily_usd: 0.05}}`, hook.URL), fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), chat.Cast().Owner))
+  poor: {budget: {daily_usd: 0.05}}`, hook.URL), fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), chat.Fixture().Owner))
 	a, b := r.node("a"), r.node("b")
 	expect.Equal(t, "nodes", roll(t, b), "a*b")
 	out, _, _ := b.CLI("nodes")
@@ -101,8 +101,8 @@ func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 		expect.Equal(t, "output", b.Run(client.RunRequest{Agent: "far", Message: long}).Output, "Echo: "+long)
 	})
 	t.Run("chat", func(t *testing.T) {
-		chat.Say(channeltest.Incoming{ID: 1, From: chat.Cast().Owner, Text: "hello"})
-		sent, err := b.Client.Send(t.Context(), client.SendRequest{To: chat.Cast().OwnerTarget, Message: "from b"})
+		chat.Deliver(channeltest.Incoming{ID: 1, From: chat.Fixture().Owner, Text: "hello"})
+		sent, err := b.Client.Send(t.Context(), client.SendRequest{To: chat.Fixture().OwnerTarget, Message: "from b"})
 		expect.OK(t, err)
 		expect.Equal(t, "delivery", sent.State, "sent")
 		rpc := b.Dial("")

@@ -17,7 +17,7 @@ import (
 func TestASilentNodesWorkMovesAndItWritesNothingStale(t *testing.T) {
 	t.Parallel()
 	chat := telegramtest.New(t)
-	owner := chat.Cast().Owner
+	owner := chat.Fixture().Owner
 	r := newRig(t, "", fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), owner))
 	a := r.node("a")
 	held := r.held(a, client.RunRequest{SessionKey: "s"})
@@ -29,7 +29,7 @@ func TestASilentNodesWorkMovesAndItWritesNothingStale(t *testing.T) {
 	status, body := b.HTTP("POST", "/api/cron", `{"name":"soon","at":"1s","message":"tick"}`)
 	expect.Equal(t, body, status, 201)
 	expect.Equal(t, "the session goes on", wait(t, b, next.ID).Output, "re next")
-	chat.Say(channeltest.Incoming{ID: 1, From: owner, Text: "anybody"})
+	chat.Deliver(channeltest.Incoming{ID: 1, From: owner, Text: "anybody"})
 	reinstest.Until(t, "the chat is answered", func() bool { return strings.Contains(fmt.Sprint(chat.Sent(owner)), "re anybody") })
 	fired := func() (n int) {
 		list, _ := b.Client.Runs(t.Context(), client.RunQuery{})

@@ -19,7 +19,7 @@ import (
 func TestChannels(t *testing.T) {
 	telegram := telegramtest.New(t)
 	phone := whatsapptest.NewUnlinked(t)
-	cast := telegram.Cast()
+	cast := telegram.Fixture()
 	g := startSignedOut(t, nil, "channels:", fmt.Sprintf("  telegram: {%s, owner: %s}", telegram.Settings(), cast.Owner),
 		"  whatsapp: {"+phone.Settings()+"}")
 	arrives := func(chat, text string) {
@@ -28,14 +28,14 @@ func TestChannels(t *testing.T) {
 			return slices.ContainsFunc(telegram.Sent(chat), func(s channeltest.Sent) bool { return strings.Contains(s.Text, text) })
 		})
 	}
-	telegram.Script(func(s channeltest.Sent) channeltest.Verdict {
+	telegram.OnSend(func(s channeltest.Sent) channeltest.Verdict {
 		return map[bool]channeltest.Verdict{true: channeltest.Refuse}[s.Chat == cast.Owner]
 	})
 	telegram.Push("message",
 		fmt.Sprintf(`{"message_id":1,"date":1,"text":"let me in","chat":{"id":%s,"type":"private"},"from":{"id":%[1]s,"first_name":%s}}`,
-			cast.Stranger, quote(markup)))
-	telegram.Say(channeltest.Incoming{ID: 2, From: cast.Owner, Group: cast.Group, Text: "anybody here?", Mention: true})
-	telegram.Say(channeltest.Incoming{ID: 3, From: cast.Owner, Text: "The train leaves at six."})
+			cast.UnknownSender, quote(markup)))
+	telegram.Deliver(channeltest.Incoming{ID: 2, From: cast.Owner, Group: cast.Group, Text: "anybody here?", Mention: true})
+	telegram.Deliver(channeltest.Incoming{ID: 3, From: cast.Owner, Text: "The train leaves at six."})
 	expect.Must(g.Client.Send(t.Context(), client.SendRequest{Channel: "telegram", To: cast.Owner, Message: hostile}))
 	reinstest.Until(t, "two deliveries have failed", func() bool {
 		return len(expect.Must(g.Client.Deliveries(t.Context(), client.DeliveryQuery{State: "failed"})).Deliveries) == 2
@@ -43,7 +43,7 @@ func TestChannels(t *testing.T) {
 
 	g.open("/channels")
 	g.signIn(g.Token)
-	g.waitCard("Telegram", "connected", "@"+telegramtest.BotName, "Group is not listed", cast.Group, "Sender is not listed", cast.Stranger)
+	g.waitCard("Telegram", "connected", "@"+telegramtest.BotName, "Group is not listed", cast.Group, "Sender is not listed", cast.UnknownSender)
 	g.waitCard("WhatsApp", "unlinked", "no account is linked", "Link an account")
 	g.waitText("Not configured: Discord, Slack, Signal, iMessage, Microsoft Teams.", "The train leaves at six.", "blocked by the user")
 	g.expectEscaped(".pairings td", ".deliveries td")
@@ -59,21 +59,21 @@ func TestChannels(t *testing.T) {
 
 	g.press("Admit")
 	g.waitContains(`texts(".pairings .badge")`, "admitted")
-	arrives(cast.Stranger, "You have been let in")
+	arrives(cast.UnknownSender, "You have been let in")
 	g.press("Remove")
 	g.waitText("No unknown sender has asked to talk")
 
 	// A retry that fails again says so.
 	g.press("Retry")
 	g.waitContains(`texts(".toast")`, "blocked by the user")
-	telegram.Script(nil)
+	telegram.OnSend(nil)
 	g.press("Retry")
 	g.waitEqual(`texts(".deliveries .badge")`, "failed")
 	expect.Equal(t, "messages after a retry", len(telegram.Sent(cast.Owner)), 1)
 	g.press("Discard")
 	g.waitText("Every message has arrived")
 
-	telegram.Outage(true)
+	telegram.SetOutage(true)
 	g.press("Unlink")
 	g.press("Unlink")
 	g.waitCard("WhatsApp", "unlinked")

@@ -72,11 +72,11 @@ func TestDoctorChangesNothing(t *testing.T) {
 		"msteams": teamstest.New(t), "signal": signaltest.New(t),
 	}
 	for name, fake := range fakes {
-		yaml += fmt.Sprintf("  %s: {%s, owner: %q}\n", name, fake.Settings(), fake.Cast().Owner)
+		yaml += fmt.Sprintf("  %s: {%s, owner: %q}\n", name, fake.Settings(), fake.Fixture().Owner)
 	}
 	g := reinstest.New(t, strings.Replace(yaml, telegramtest.Token, "${BOT_TOKEN}", 1))
 	g.Env = append(g.Env, "BOT_TOKEN="+telegramtest.Token)
-	telegram.Say(channeltest.Incoming{ID: 1, From: telegram.Cast().Owner, Text: "waiting"})
+	telegram.Deliver(channeltest.Incoming{ID: 1, From: telegram.Fixture().Owner, Text: "waiting"})
 
 	before := contents(t, g.Dir)
 	found := runDoctor(t, g, 0)
@@ -86,7 +86,7 @@ func TestDoctorChangesNothing(t *testing.T) {
 	}
 	expect.Contains(t, found["gateway"]+found["model test"]+found["mcp main/tools"], "ok: not running", "ok: fake/test-model answers", "ok: tools: 1")
 	expect.Contains(t, model.Requests()[0].Body, `tokens":16`)
-	waiting, _ := telegram.Waiting()
+	waiting, _ := telegram.Unacknowledged()
 	expect.Equal(t, "messages that still wait", waiting, 1)
 	expect.Contains(t, runDoctor(t, g, 0, "--offline")["model test"], "skipped")
 	expect.Equal(t, "model calls", len(model.Requests()), 1)
@@ -102,13 +102,13 @@ func TestDoctorChangesNothing(t *testing.T) {
 	expect.Lacks(t, g.Log(), "not connected")
 
 	for _, fake := range fakes {
-		fake.Record().Revoke(true)
+		fake.Base().SetRevoked(true)
 	}
 	before = contents(t, g.Dir)
 	found = runDoctor(t, g, 1)
 	expect.Equal(t, "the files are the same after a run", contents(t, g.Dir) == before, true)
 	for name, fake := range fakes {
-		if secret := fake.Cast().Secret; secret != "" {
+		if secret := fake.Fixture().Secret; secret != "" {
 			expect.Contains(t, found["channel "+name], "fault: ")
 			expect.Lacks(t, found["channel "+name], secret)
 		}

@@ -164,7 +164,7 @@ func tag(job int) string { return fmt.Sprintf(" job%d.", job) }
 
 func ledger(t *testing.T, dir string) *store.Store {
 	t.Helper()
-	s, err := store.Open(t.Context(), store.Options{File: filepath.Join(dir, "reins.db"), Beside: true})
+	s, err := store.Open(t.Context(), store.Options{File: filepath.Join(dir, "reins.db"), ReadOnly: true})
 	expect.OK(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s

@@ -30,8 +30,8 @@ type Agent struct {
 	Tools    []tool.Tool
 	// Transcriber, if set, turns audio attachments into text.
 	Transcriber *model.Transcriber
-	// Attached returns the path at which the model can read an attachment that is not sent to it.
-	Attached func(run.FileInfo) string
+	// AttachmentPath returns the path at which the model can read an attachment that is not sent to it.
+	AttachmentPath func(run.FileInfo) string
 }
 
 // Task is the part of a run.Task that the loop needs.
@@ -45,7 +45,7 @@ type Task struct {
 
 // Journal is the part of a run.Journal that the loop needs.
 type Journal interface {
-	Say(delta string)
+	StreamText(delta string)
 	Record(ctx context.Context, step run.Step) error
 	History(ctx context.Context) ([]run.Message, error)
 	File(ctx context.Context, id string) ([]byte, error)
@@ -53,8 +53,8 @@ type Journal interface {
 
 // Guard is the part of a run.Guard that the loop needs.
 type Guard interface {
-	Permit(ctx context.Context, key string, i run.Intent) error
-	Screen(ctx context.Context, text string) (string, error)
+	Authorize(ctx context.Context, key string, i run.Intent) error
+	Sanitize(ctx context.Context, text string) (string, error)
 	run.ModelGate
 }
 
@@ -121,7 +121,7 @@ func (l *loop) screenHistory(ctx context.Context) error {
 			if m.Role != run.RoleUser || b.Type != run.BlockText {
 				continue
 			}
-			text, err := l.task.Guard.Screen(ctx, b.Text)
+			text, err := l.task.Guard.Sanitize(ctx, b.Text)
 			if run.CodeOf(err) == run.CodeLeak && m.RunID != l.task.Run.ID {
 				text = omittedText
 			} else if err != nil {

@@ -86,7 +86,7 @@ func (l *loop) callParallel(ctx context.Context, calls []run.Block) error {
 			text = "Error: " + results[i].err.Error()
 		}
 		// Screen before truncating, which could leave half of a credential.
-		text, err := l.task.Guard.Screen(ctx, text)
+		text, err := l.task.Guard.Sanitize(ctx, text)
 		if run.CodeOf(err) == run.CodeLeak {
 			text = "Error: the call was made, but its result holds a credential and is withheld"
 			failed = true
@@ -135,7 +135,7 @@ func (l *loop) call(ctx context.Context, call run.Block, parallel int) (callResu
 	}
 	key := fmt.Sprintf("%d/%.200s", l.state.Turns, call.ID)
 	if plan.Intent.Action != "" {
-		err := l.task.Guard.Permit(ctx, key, plan.Intent)
+		err := l.task.Guard.Authorize(ctx, key, plan.Intent)
 		if run.CodeOf(err) == run.CodeDenied {
 			return callResult{err: fmt.Errorf("%w; it was not done: do not work round this, but tell the user", err)}, nil
 		} else if err != nil {
@@ -158,7 +158,7 @@ func (l *loop) call(ctx context.Context, call run.Block, parallel int) (callResu
 
 // attach makes an attachment for the reply, after the same leak check as the reply's text.
 func (l *loop) attach(ctx context.Context, name, content string) (callResult, error) {
-	safe, err := l.task.Guard.Screen(ctx, content)
+	safe, err := l.task.Guard.Sanitize(ctx, content)
 	switch {
 	case run.CodeOf(err) == run.CodeLeak, err == nil && safe != content && !utf8.ValidString(content):
 		return callResult{err: errors.New("the file holds a credential, and was not attached")}, nil

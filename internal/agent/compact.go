@@ -71,7 +71,7 @@ func (l *loop) compact(ctx context.Context, cut int) (compacted bool, err error)
 	}
 	guests := view{noTools: true}
 	summary := run.TextMessage(run.RoleSummary, text+request)
-	summary.Keeps = len(l.history) - cut
+	summary.KeptMessages = len(l.history) - cut
 	switch {
 	case !slices.ContainsFunc(old, usesTools) && guests.latestSummary(l.history) == (view{}).latestSummary(l.history):
 		summary.Blocks[0].Opaque = run.JSON(guestSummary{text + request})
@@ -110,7 +110,7 @@ func (l *loop) quoteRequest(ctx context.Context, cut int) (string, error) {
 	if l.task.Run.Message == "" || slices.ContainsFunc(l.history[cut:], asked) {
 		return "", nil
 	}
-	request, err := l.task.Guard.Screen(ctx, l.task.Run.Message)
+	request, err := l.task.Guard.Sanitize(ctx, l.task.Run.Message)
 	return "\n\nThe request being worked on:\n" + run.Clip(request, l.summaryTokens()*model.BytesPerToken), err
 }
 

@@ -23,7 +23,7 @@ func (l *loop) transcribeAudio(ctx context.Context) error {
 			step = run.NoticeStep(run.NoticeWarning, f.Name+" was not transcribed: set transcription in the config")
 			text = fmt.Sprintf("[You cannot listen to %s: no transcription is set up.]", f.Name)
 		case err != nil:
-			step = run.NoticeStep(run.NoticeWarning, f.Name+" was not transcribed: "+run.Public(err).Message)
+			step = run.NoticeStep(run.NoticeWarning, f.Name+" was not transcribed: "+run.PublicError(err).Message)
 			text = fmt.Sprintf("[Transcribing %s failed, so you do not know what it says.]", f.Name)
 		case text == "":
 			text = fmt.Sprintf("[No speech was heard in %s.]", f.Name)
@@ -51,5 +51,5 @@ func (l *loop) transcribe(ctx context.Context, f run.FileInfo) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return l.task.Guard.Screen(ctx, text)
+	return l.task.Guard.Sanitize(ctx, text)
 }

@@ -58,7 +58,7 @@ func (l *loop) turn(ctx context.Context) (run.Message, error) {
 			req = simpler
 			plain = true
 		default:
-			reply.Plain = plain
+			reply.Simplified = plain
 			return reply, err
 		}
 	}
@@ -82,7 +82,7 @@ func (l *loop) maxRequestTokens() int {
 }
 
 func (l *loop) request(plain bool) model.Request {
-	v := view{plain: plain, noTools: len(l.Tools) == 0, attachmentPath: l.Attached}
+	v := view{plain: plain, noTools: len(l.Tools) == 0, attachmentPath: l.AttachmentPath}
 	req := model.Request{System: l.System, Thinking: l.Thinking, Messages: v.messages(l.history)}
 	for _, t := range l.Tools {
 		req.Tools = append(req.Tools, t.Tool)
@@ -138,7 +138,7 @@ type modelListener struct {
 
 func (l modelListener) Say(delta string) {
 	if l.stream {
-		l.journal.Say(delta)
+		l.journal.StreamText(delta)
 	}
 }
 

@@ -33,7 +33,7 @@ func (v view) messages(history []run.Message) []run.Message {
 	messages := v.summaryFirst(history)
 	plainUntil := len(messages)
 	if !v.plain {
-		plainUntil = lastIndex(messages, func(m run.Message) bool { return m.Plain })
+		plainUntil = lastIndex(messages, func(m run.Message) bool { return m.Simplified })
 	}
 	if plainUntil > 0 {
 		v.simplify(messages[:plainUntil], messages[min(plainUntil, len(messages)-1)].RunID)

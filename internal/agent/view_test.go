@@ -38,7 +38,7 @@ func randomHistory(r *rand.Rand) []run.Message {
 			m.Stop = run.StopError
 			m.Error = &run.Error{Code: run.Code(pick("model_rejected", "timeout"))}
 		} else if m.Role == run.RoleAssistant {
-			m.Plain = r.IntN(8) == 0
+			m.Simplified = r.IntN(8) == 0
 		}
 		history[i] = m
 	}

@@ -26,14 +26,14 @@ func (g *Gateway) openChannels() error {
 func (g *Gateway) prepareChannels(c *config.Config) (apply func(), err error) {
 	apply, err = g.channels.Prepare(hub.Settings{
 		Configs: c.Channels.Enabled(), Fetch: &http.Client{Transport: fetchGuard(c).Transport()},
-		Agent: func(id string) (string, error) {
+		FindAgent: func(id string) (string, error) {
 			if _, declared := c.Agents[id]; declared {
 				return id, nil
 			}
-			return id, g.agents.Stored(id)
+			return id, g.agents.CheckStored(id)
 		},
 	})
-	return apply, c.Blame("channels", err)
+	return apply, c.AddLocation("channels", err)
 }
 
 func (g *Gateway) serveChannel(w http.ResponseWriter, r *http.Request) {
@@ -44,7 +44,7 @@ func (g *Gateway) serveChannel(w http.ResponseWriter, r *http.Request) {
 func owners(c *config.Config) map[session.Channel][]string {
 	ids := map[session.Channel][]string{}
 	for name, settings := range c.Channels.Enabled() {
-		ids[name] = settings.Shared().Owner
+		ids[name] = settings.CommonRules().Owner
 	}
 	return ids
 }

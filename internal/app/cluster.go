@@ -18,11 +18,11 @@ func (g *Gateway) join(ctx context.Context) (err error) {
 	c := g.opts.Config
 	opts := cluster.Options{
 		Store: g.store, Version: g.opts.Version, SecretKey: c.SecretKey, Token: c.Auth.Token,
-		MayLead: c.Node.Leads == nil || *c.Node.Leads, Transient: g.opts.OnDemand, Rejoining: g.opts.address != "", Log: g.Log,
+		MayLead: c.Node.MayLead == nil || *c.Node.MayLead, Transient: g.opts.OnDemand, Rejoining: g.opts.address != "", Log: g.Log,
 	}
 	opts.Name, _ = os.Hostname()
 	if g.store.Shared() {
-		opts.DataDirID, err = c.DataDir.Keep(datadir.NodeID, auth.Random)
+		opts.DataDirID, err = c.DataDir.ReadOrCreate(datadir.NodeID, auth.Random)
 		if err != nil {
 			return fmt.Errorf("keep the node's id: %w", err)
 		}
@@ -40,7 +40,7 @@ func (g *Gateway) canRun(id string, begun bool) bool {
 	if err != nil {
 		return g.node.IsAlone()
 	}
-	return (!g.store.Shared() || g.node.CanRun(a.Agent.Agent)) && (begun || a.Runner == "" || !g.fleet.Away(a.Runner))
+	return (!g.store.Shared() || g.node.CanRun(a.Agent.Agent)) && (begun || a.Runner == "" || !g.fleet.IsOffline(a.Runner))
 }
 
 func (g *Gateway) onMembership(membership store.Membership) {

@@ -95,20 +95,20 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 	for name, settings := range c.Forges {
 		f, err := forge.New(name, settings, userAgent(opts.Version))
 		if err != nil {
-			return nil, c.Blame("forges."+name, err)
+			return nil, c.AddLocation("forges."+name, err)
 		}
 		branches.Forges[name] = f
 	}
 	k.guard = &guard.Guard{Scanner: scanner, Roots: roots, Log: k.Log}
 	k.bridge = &bridge.Bridge{Listen: c.Bridge.Listen, Models: k.models, Roots: roots, Branches: branches, Log: k.Log}
 	k.supervisor = &supervisor.Supervisor{Roots: roots, PIDDir: c.DataDir.Processes(), Log: k.Log}
-	k.mcp = k.newPool()
+	k.mcp = k.newMCPPool()
 	return k, nil
 }
 
 // fetchGuard restricts the URLs that agents and callers can make the gateway fetch.
 func fetchGuard(c *config.Config) address.Guard {
-	return address.Guard{AllowPrivate: c.Fetch.AllowPrivate, Switch: "fetch.allow_private"}
+	return address.Guard{AllowPrivate: c.Fetch.AllowPrivate, ConfigKey: "fetch.allow_private"}
 }
 
 // open makes the engine, once the store is open. It fills in the options that gateways and runners

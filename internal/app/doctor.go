@@ -27,7 +27,7 @@ import (
 
 // Diagnosis checks an installation for `reins doctor`. It makes the same parts as Open, but opens
 // and starts none.
-type Exam struct {
+type Diagnosis struct {
 	Config  *config.Config
 	Version string
 	// Running reaches the gateway that has the data folder, if one does.
@@ -37,15 +37,15 @@ type Exam struct {
 }
 
 // Run passes each finding to onFinding, with secrets redacted.
-func (x Exam) Run(ctx context.Context, onFinding func(doctor.Finding)) {
-	c := new(*x.Config)
+func (d Diagnosis) Run(ctx context.Context, onFinding func(doctor.Finding)) {
+	c := new(*d.Config)
 	token, _ := c.DataDir.Read(datadir.Token)
 	key, _ := c.DataDir.Read(datadir.SecretKey)
 	c.Auth.Token = cmp.Or(c.Auth.Token, token)
 	c.SecretKey = cmp.Or(c.SecretKey, key)
 
 	// assemble returns a gateway even if an agent is invalid. Each agent is checked below.
-	g, _, err := assemble(Options{Config: c, LogTo: io.Discard, Version: x.Version})
+	g, _, err := assemble(Options{Config: c, LogTo: io.Discard, Version: d.Version})
 	if g == nil {
 		onFinding(doctor.Finding{Check: "config", Status: doctor.Fault, Message: err.Error()})
 		return
@@ -56,21 +56,21 @@ func (x Exam) Run(ctx context.Context, onFinding func(doctor.Finding)) {
 		onFinding(f)
 	}
 	doctor.Run(ctx, []doctor.Check{
-		doctor.Known("config", doctor.OK, cmp.Or(c.File, "there is none, which is fine; `reins init` writes one")),
-		doctor.Folder(c.DataDir), doctor.Gateway(x.Running, c.Listen, x.Version),
-	}, x.Offline, report)
+		doctor.Static("config", doctor.OK, cmp.Or(c.File, "there is none, which is fine; `reins init` writes one")),
+		doctor.DataFolder(c.DataDir), doctor.Gateway(d.Running, c.Listen, d.Version),
+	}, d.Offline, report)
 
 	stored, err := store.Inspect(ctx, Database(c))
 	if errors.Is(err, store.ErrUnused) && !c.DataDir.Has(datadir.Database) {
 		stored.Secrets = map[string]store.Webhook{}
 	}
 	agents := agentsOf(c, stored.Agents, g.runtimes(c))
-	live := x.queryGateway(ctx)
+	live := d.queryGateway(ctx)
 	doctor.Run(ctx, slices.Concat(
 		[]doctor.Check{doctor.Database(Database(c), stored, err), doctor.Sandbox(agents.confined())},
-		g.agentChecks(c, agents, doctor.Surroundings{Node: c.Node.Name, Roots: g.guard.Roots, Models: g.models, MCP: g.mcp, Secrets: stored.Secrets, SecretKey: c.SecretKey, Runners: live.runners}),
+		g.agentChecks(c, agents, doctor.Environment{Node: c.Node.Name, Roots: g.guard.Roots, Models: g.models, MCP: g.mcp, Secrets: stored.Secrets, SecretKey: c.SecretKey, Runners: live.runners}),
 		g.serviceChecks(c), g.channelChecks(c, agents, live.channels),
-	), x.Offline, report)
+	), d.Offline, report)
 }
 
 // liveState is what a running gateway reports about itself.
@@ -80,18 +80,18 @@ type liveState struct {
 }
 
 // queryGateway ignores a gateway that does not answer, which another check has already reported.
-func (x Exam) queryGateway(ctx context.Context) liveState {
+func (d Diagnosis) queryGateway(ctx context.Context) liveState {
 	live := liveState{channels: map[string]client.Channel{}}
-	if x.Running == nil {
+	if d.Running == nil {
 		return live
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	list, _ := x.Running.Channels(ctx)
+	list, _ := d.Running.Channels(ctx)
 	for _, c := range list.Channels {
 		live.channels[c.Name] = c
 	}
-	if runners, err := x.Running.Runners(ctx); err == nil {
+	if runners, err := d.Running.Runners(ctx); err == nil {
 		live.runners = &runners
 	}
 	return live
@@ -129,11 +129,11 @@ func (k knownAgents) confined() bool {
 	})
 }
 
-func (g *Gateway) agentChecks(c *config.Config, agents knownAgents, around doctor.Surroundings) (checks []doctor.Check) {
+func (g *Gateway) agentChecks(c *config.Config, agents knownAgents, around doctor.Environment) (checks []doctor.Check) {
 	runtimes := g.runtimes(c)
 	for _, id := range slices.Sorted(maps.Keys(agents)) {
 		if _, err := runtimes.Check(agents[id]); err != nil {
-			checks = append(checks, doctor.Known("agent "+id, doctor.Fault, c.Blame("agents."+id, err).Error()))
+			checks = append(checks, doctor.Static("agent "+id, doctor.Fault, c.AddLocation("agents."+id, err).Error()))
 		} else {
 			checks = append(checks, around.Agent(agents[id])...)
 		}
@@ -149,7 +149,7 @@ func (g *Gateway) serviceChecks(c *config.Config) (checks []doctor.Check) {
 		checks = append(checks, doctor.Model(m, c.Models[m.Alias].Price != nil))
 	}
 	if len(checks) == 0 {
-		checks = append(checks, doctor.Known("model", doctor.Warning, "none is set up, so the built-in agent cannot run: "+model.SetupHint))
+		checks = append(checks, doctor.Static("model", doctor.Warning, "none is set up, so the built-in agent cannot run: "+model.SetupHint))
 	}
 	if c.Search.Provider != "" {
 		checks = append(checks, doctor.Search(search.Client{Settings: c.Search, UserAgent: userAgent(g.opts.Version)}))
@@ -163,9 +163,9 @@ func (g *Gateway) channelChecks(c *config.Config, agents knownAgents, live map[s
 		name := string(service)
 		env := channel.Env{HTTP: channel.NewHTTPClient(userAgent(g.opts.Version)), Dir: filepath.Join(c.DataDir.Channels(), name), Log: g.Log}
 		if adapter, err := hub.Check(enabled[service], env, agents.find); err != nil {
-			checks = append(checks, doctor.Known("channel "+name, doctor.Fault, c.Blame("channels."+name, err).Error()))
+			checks = append(checks, doctor.Static("channel "+name, doctor.Fault, c.AddLocation("channels."+name, err).Error()))
 		} else {
-			checks = append(checks, doctor.Channel(name, enabled[service].Shared(), adapter, live[name]))
+			checks = append(checks, doctor.Channel(name, enabled[service].CommonRules(), adapter, live[name]))
 		}
 	}
 	return checks

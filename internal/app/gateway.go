@@ -43,7 +43,7 @@ type Gateway struct {
 
 	webhooks *webhook.Service
 	fleet    *remote.Fleet
-	auth     *auth.Authority
+	auth     *auth.Service
 	channels *hub.Hub
 	cron     *cron.Scheduler
 	rpc      *rpc.Server
@@ -56,13 +56,13 @@ type Gateway struct {
 func withSecrets(given *config.Config, dir datadir.Dir) (c *config.Config, err error) {
 	c = new(*given)
 	if c.Auth.Token == "" {
-		c.Auth.Token, err = dir.Keep(datadir.Token, auth.NewToken)
+		c.Auth.Token, err = dir.ReadOrCreate(datadir.Token, auth.NewToken)
 		if err != nil {
 			return nil, fmt.Errorf("keep the token: %w", err)
 		}
 	}
 	if c.SecretKey == "" {
-		c.SecretKey, err = dir.Keep(datadir.SecretKey, auth.NewToken)
+		c.SecretKey, err = dir.ReadOrCreate(datadir.SecretKey, auth.NewToken)
 		if err != nil {
 			return nil, fmt.Errorf("keep the secret key: %w", err)
 		}
@@ -138,13 +138,13 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 		return nil, err
 	}
 	g.cron = cron.New(cron.Options{
-		Store: g.store, Engine: g.engine, Agents: g.agents, Models: g.models, Roots: g.guard.Roots, Post: g.channels, Log: g.Log,
+		Store: g.store, Engine: g.engine, Agents: g.agents, Models: g.models, Roots: g.guard.Roots, Channels: g.channels, Log: g.Log,
 	})
 	g.auth = auth.New(g.store, c.Auth.Token)
-	g.server = admission.Watch(&http.Server{
+	g.server = admission.LimitConnections(&http.Server{
 		Handler: g.ingressHandler(counts), MaxHeaderBytes: 32 << 10, ErrorLog: slog.NewLogLogger(g.Log.Handler(), slog.LevelWarn),
 	})
-	return g, c.DataDir.Advertise(g.URL)
+	return g, c.DataDir.WriteAddress(g.URL)
 }
 
 func (g *Gateway) listen() (err error) {

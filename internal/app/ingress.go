@@ -34,8 +34,8 @@ func (g *Gateway) ingressHandler(counts *metrics.Metrics) http.Handler {
 			return client.Info{Version: g.opts.Version, BaseURL: g.baseURL(), WebhooksAllowPrivate: c.Webhooks.AllowPrivate, Checks: checks}
 		},
 	}
-	web := (&console.Console{Auth: g.auth, Log: g.Log}).Around(api.Handler())
-	openAI := (&openai.Door{Engine: g.engine, Agents: g.agents, Auth: g.auth, Log: g.Log}).Handler()
+	web := (&console.Console{Auth: g.auth, Log: g.Log}).Wrap(api.Handler())
+	openAI := (&openai.API{Engine: g.engine, Agents: g.agents, Auth: g.auth, Log: g.Log}).Handler()
 	// Runners, channels and pull workers are served by the leader, so other nodes forward their
 	// requests.
 	links := g.node.OnLeader(g.fleet)
@@ -69,6 +69,6 @@ func (g *Gateway) baseURL() string {
 
 // SignInLink returns a link that opens the console once, with every scope.
 func (g *Gateway) SignInLink(ctx context.Context) (string, error) {
-	code, err := g.auth.Link(ctx, g.auth.Root())
-	return auth.LinkURL(g.baseURL(), code), err
+	code, err := g.auth.NewSignInCode(ctx, g.auth.Root())
+	return auth.SignInURL(g.baseURL(), code), err
 }

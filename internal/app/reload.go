@@ -16,7 +16,7 @@ func (g *Gateway) Reload(ctx context.Context, c *config.Config) (later []string,
 		return nil, err
 	}
 	g.guard.Scanner.Learn(c.Secrets()...) // first, since an error may quote one
-	later, c = c.Unreloadable(was), c.Over(was)
+	later, c = c.KeysNeedingRestart(was), c.WithStartupKeysOf(was)
 	// Check the agents against the new models on a gateway that is never opened.
 	opts := g.opts
 	opts.Config = c

@@ -19,10 +19,10 @@ func (g *Gateway) newRemoteRuntimes() error {
 	c := g.opts.Config
 	roots, err := rootsWith(c.Webhooks.CAFile)
 	if err != nil {
-		return c.Blame("webhooks", run.BadField("ca_file", "%v", err))
+		return c.AddLocation("webhooks", run.BadField("ca_file", "%v", err))
 	}
 	g.webhooks = webhook.New(webhook.Options{
-		Addresses:   address.Guard{AllowPrivate: c.Webhooks.AllowPrivate, Switch: "webhooks.allow_private", RootCAs: roots},
+		Addresses:   address.Guard{AllowPrivate: c.Webhooks.AllowPrivate, ConfigKey: "webhooks.allow_private", RootCAs: roots},
 		IdleTimeout: time.Duration(c.Webhooks.IdleTimeout), MaxRun: time.Duration(c.Webhooks.MaxRun),
 		SecretKey: c.SecretKey, Scanner: g.guard.Scanner, UserAgent: userAgent(g.opts.Version), Log: g.Log,
 		RetryDelays: c.Webhooks.RetryDelays,
@@ -30,7 +30,7 @@ func (g *Gateway) newRemoteRuntimes() error {
 
 	g.fleet = remote.New(remote.Options{
 		SecretKey: c.SecretKey, Heartbeat: time.Duration(c.Runners.Heartbeat), LostAfter: time.Duration(c.Runners.LostAfter),
-		KeyLife: time.Duration(c.Runners.KeyLifetime), KeepKeys: c.Runners.SendKeys != nil && !*c.Runners.SendKeys,
+		KeyLifetime: time.Duration(c.Runners.KeyLifetime), WithholdKeys: c.Runners.SendKeys != nil && !*c.Runners.SendKeys,
 		Catalog: g.models, Log: g.Log,
 	})
 	return nil
@@ -38,14 +38,14 @@ func (g *Gateway) newRemoteRuntimes() error {
 
 // startRemoteRuntimes gives those runtimes the store and the engine, once both are open.
 func (g *Gateway) startRemoteRuntimes(ctx context.Context) error {
-	g.webhooks.Start(webhook.Links{
-		Store: g.store, BaseURL: g.baseURL(), Wait: g.engine.Wait, Holder: g.node.ProxyToRunOwner,
+	g.webhooks.Start(webhook.Deps{
+		Store: g.store, BaseURL: g.baseURL(), Wait: g.engine.Wait, NodeProxy: g.node.ProxyToRunOwner,
 		Agent: func(ctx context.Context, id string) (run.Agent, error) {
 			e, err := g.agents.Find(ctx, id)
 			return e.Agent.Agent, err
 		},
 	})
-	g.fleet.Links = remote.Links{Store: g.store, Tenant: g.Tenant, Agents: g.agents.Placed, Changed: g.agents.Changed, Wake: g.engine.Wake}
+	g.fleet.Deps = remote.Deps{Store: g.store, Tenant: g.Tenant, Agents: g.agents.OnRunners, Changed: g.agents.Changed, Wake: g.engine.Wake}
 	return g.enableWebhooks(ctx, g.opts.Config)
 }
 

@@ -49,22 +49,22 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	}
 	identity.URL = url
 	identity.Log = r.Log
-	identity.Patience = cmp.Or(time.Duration(c.Approvals.Timeout), 10*time.Minute)
+	identity.WaitTimeout = cmp.Or(time.Duration(c.Approvals.Timeout), 10*time.Minute)
 	identity.Info = run.RunnerInfo{
 		Version: opts.Version, Platform: runtime.GOOS + "/" + runtime.GOARCH, Share: string(cmp.Or(c.Share, link.ShareMetadata)), Agents: slices.Sorted(maps.Keys(c.Agents)),
 	}
 	identity.Checks = slices.Collect(maps.Keys(c.Checks))
 	if len(c.Models) == 0 {
-		r.models.Borrows = true
-		identity.Borrower = r.models
-		identity.Learn = r.guard.Scanner.Learn
+		r.models.FromGateway = true
+		identity.BorrowedModels = r.models
+		identity.LearnSecrets = r.guard.Scanner.Learn
 	}
 	r.link = runner.New(identity)
-	r.guard.Refer = r.link.Refer
+	r.guard.AskGateway = r.link.CheckPolicy
 	r.guard.Salt = link.Digest("salt " + seed)
 	runtimes := r.localRuntimes(c)
 	for name, inner := range runtimes.ByName {
-		runtimes.ByName[name] = r.link.Around(inner)
+		runtimes.ByName[name] = r.link.Wrap(inner)
 	}
 
 	// The runner may share a config file with its gateway. Clear the settings that the gateway
@@ -73,7 +73,7 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	for id, a := range c.Agents {
 		a.Runner = ""
 		a.Budget = (run.Budget{Timeout: run.Duration(365 * 24 * time.Hour)})
-		if r.models.Borrows {
+		if r.models.FromGateway {
 			a.Model, a.ModelMap = "", nil
 		}
 		c.Agents[id] = a
@@ -89,7 +89,7 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	if err != nil {
 		return nil, errors.Join(err, r.close())
 	}
-	r.link.Links = runner.Links{Engine: r.engine, Store: r.store, Approvals: r.guard.Approvals}
+	r.link.Deps = runner.Deps{Engine: r.engine, Store: r.store, Approvals: r.guard.Approvals}
 	return r, nil
 }
 
@@ -101,7 +101,7 @@ func runnerIdentity(dir datadir.Dir, token string) (opts runner.Options, err err
 	}
 	if token != "" {
 		var ok bool
-		opts.Gateway, ok = link.GatewayOf(token)
+		opts.Gateway, ok = link.GatewayKey(token)
 		if !ok {
 			return opts, errors.New("the token is not one that `reins runners add` printed: copy all of it")
 		}
@@ -114,7 +114,7 @@ func runnerIdentity(dir datadir.Dir, token string) (opts runner.Options, err err
 			return opts, fmt.Errorf("%s has not joined a gateway: run `reins runners add NAME` there, and pass what it prints as --token", dir)
 		}
 	}
-	kept, err := dir.Keep(datadir.RunnerKey, auth.Random)
+	kept, err := dir.ReadOrCreate(datadir.RunnerKey, auth.Random)
 	if err != nil {
 		return opts, fmt.Errorf("keep the runner's key: %w", err)
 	}
@@ -144,9 +144,9 @@ func (r *Runner) Run(ctx context.Context) error {
 }
 
 // OpenRunnerStore opens a runner's ledger for reading, even while the runner is running.
-func ReadRunner(ctx context.Context, c *config.Config) (*store.Store, error) {
+func OpenRunnerStore(ctx context.Context, c *config.Config) (*store.Store, error) {
 	if !c.DataDir.Has(datadir.RunnerKey) {
 		return nil, fmt.Errorf("%s is not a runner's data folder: run this on the runner, with the --config or --data-dir that it has", c.DataDir)
 	}
-	return store.Open(ctx, store.Options{File: c.DataDir.Path(datadir.Database), Beside: true})
+	return store.Open(ctx, store.Options{File: c.DataDir.Path(datadir.Database), ReadOnly: true})
 }

@@ -54,13 +54,13 @@ func (g *Gateway) runtimes(c *config.Config) registry.Runtimes {
 	all := g.localRuntimes(c)
 	all.ByName[runtimeWebhook] = g.guarded(c, webhook.Push{Service: g.webhooks})
 	all.ByName[runtimePull] = g.guarded(c, webhook.Pull{Service: g.webhooks})
-	all.Remote = g.guard.Around(g.fleet) // the runner grades these runs, since it has their files
+	all.Remote = g.guard.Wrap(g.fleet) // the runner grades these runs, since it has their files
 	return all
 }
 
 // guarded wraps a runtime in the guard and the grader.
 func (k *core) guarded(c *config.Config, runtime run.Runtime) run.Runtime {
-	return k.guard.Around(grader.Grader{Checks: c.Checks, Roots: k.guard.Roots}.Around(runtime))
+	return k.guard.Wrap(grader.Grader{Checks: c.Checks, Roots: k.guard.Roots}.Wrap(runtime))
 }
 
 // builtin makes the built-in agent's runtime. It is called before the store is open.
@@ -68,7 +68,7 @@ func (k *core) builtin(c *config.Config) run.Runtime {
 	return builtin.Runtime{
 		Models: k.models, Roots: k.guard.Roots, UserAgent: userAgent(k.opts.Version), Addresses: fetchGuard(c),
 		Search: c.Search, Transcriber: k.models.Transcriber(c.Transcription, c.Providers[c.Transcription.Provider]),
-		Toolsets: slices.Concat([]tool.ToolsetFunc{k.knowledgeToolset(c)}, k.gatewayToolsets, k.mcpKits()),
+		Toolsets: slices.Concat([]tool.ToolsetFunc{k.knowledgeToolset(c)}, k.gatewayToolsets, k.mcpToolsets()),
 	}
 }
 
@@ -78,7 +78,7 @@ func declare(c *config.Config, runtimes registry.Runtimes) (registry.Declaration
 	for _, id := range slices.Sorted(maps.Keys(c.Agents)) {
 		a, err := runtimes.Check(c.Agents[id])
 		if err != nil {
-			return d, c.Blame("agents."+id, err)
+			return d, c.AddLocation("agents."+id, err)
 		}
 		d.Agents = append(d.Agents, a)
 	}

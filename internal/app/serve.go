@@ -29,7 +29,7 @@ func Serve(ctx context.Context, g *Gateway, signals <-chan os.Signal, load func(
 		opts.address = g.listener.Addr().String()
 		for g, err = Open(ctx, opts); err != nil; g, err = Open(ctx, opts) {
 			log.Error("this node could not join again", "err", err)
-			if wake.After(ctx, time.Second, nil) != nil {
+			if wake.Sleep(ctx, time.Second, nil) != nil {
 				return nil
 			}
 		}

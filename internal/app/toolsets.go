@@ -40,8 +40,8 @@ func (g *Gateway) delegationToolset(_ context.Context, task run.Task) (tools too
 			return g.engine.Delegate(ctx, task, subtask)
 		})
 	}
-	if g.channels.Any() {
-		tools.Tools = append(tools.Tools, tool.Message(task.Run, g.channels))
+	if g.channels.AnyEnabled() {
+		tools.Tools = append(tools.Tools, tool.SendMessage(task.Run, g.channels))
 	}
 	return tools, nil
 }

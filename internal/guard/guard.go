@@ -31,9 +31,9 @@ type Guard struct {
 	Roots     workspace.Roots
 	// Score returns an agent's credit score, or 0 if it has none yet.
 	Score func(ctx context.Context, agent string) (int, error)
-	// Refer replaces Score on a runner. It asks the gateway for the agent's score and for its
+	// AskGateway replaces Score on a runner. It asks the gateway for the agent's score and for its
 	// policy decision.
-	Refer func(context.Context, run.Run, run.Intent) (run.PolicyDecision, error)
+	AskGateway func(context.Context, run.Run, run.Intent) (run.PolicyDecision, error)
 	// Salt is set on a runner, so that the gateway cannot guess a short command from its reported hash.
 	Salt string
 	Log  *slog.Logger
@@ -41,8 +41,8 @@ type Guard struct {
 	unpriced sync.Map // set of the models whose missing price has been warned about
 }
 
-// Around returns a runtime that runs inner under the guard.
-func (g *Guard) Around(inner run.Runtime) run.Runtime { return guardedRuntime{g, inner} }
+// Wrap returns a runtime that runs inner under the guard.
+func (g *Guard) Wrap(inner run.Runtime) run.Runtime { return guardedRuntime{g, inner} }
 
 type guardedRuntime struct {
 	guard *Guard
@@ -53,7 +53,7 @@ func (r guardedRuntime) Check(a run.Agent) error {
 	if !slices.Contains([]run.DLP{"", run.DLPRedact, run.DLPBlock, run.DLPOff}, a.DLP) {
 		return run.BadField("dlp", "must be redact, block or off")
 	}
-	return cmp.Or(run.Within("budget", budget.Check(a.Budget)), run.Within("policy", policy.Check(a.Policy)), checkActions(a), r.Runtime.Check(a))
+	return cmp.Or(run.PrefixField("budget", budget.Check(a.Budget)), run.PrefixField("policy", policy.Check(a.Policy)), checkActions(a), r.Runtime.Check(a))
 }
 
 // checkActions rejects a rule with a misspelt action, which would never match. An agent with the
@@ -68,7 +68,7 @@ func checkActions(a run.Agent) error {
 }
 
 func (r guardedRuntime) Run(ctx context.Context, task run.Task) (run.Result, error) {
-	task.Agent = task.Agent.Under(task.Run.Options.Parent)
+	task.Agent = task.Agent.WithParentLimits(task.Run.Options.Parent)
 	g := &runGuard{Guard: r.guard, Journal: task.Journal, run: task.Run, agent: task.Agent}
 	task.Guard = g
 	if task.Agent.DLP == run.DLPOff {

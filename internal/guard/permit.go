@@ -24,7 +24,7 @@ func (g *runGuard) evaluate(i run.Intent) policy.Verdict {
 	}
 	// Only the built-in agent has private memory. Another agent's workspace may be a repository
 	// that happens to have a memory folder.
-	if g.agent.Capabilities.Memory && audience.Hidden(g.run, i.Path) {
+	if g.agent.Capabilities.Memory && audience.IsHidden(g.run, i.Path) {
 		return policy.Verdict{Effect: run.Deny, Reason: "it is private to somebody outside this conversation"}
 	}
 	mayWrite := i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch
@@ -42,22 +42,22 @@ func (g *runGuard) evaluate(i run.Intent) policy.Verdict {
 			if i.Dir != "" && !filepath.IsAbs(name) {
 				name = i.Dir + "/" + name
 			}
-			path, err := cmp.Or(workspace.Workspace(i.Root), g.Roots.Of(g.agent)).Resolve(name)
+			path, err := cmp.Or(workspace.Workspace(i.Root), g.Roots.WorkspaceOf(g.agent)).Resolve(name)
 			return string(path), err == nil
 		},
 	}
 	applyPolicy := func(rules run.Policy) policy.Verdict {
-		if i.Doubtful {
+		if i.AskByDefault {
 			rules.Default = cmp.Or(rules.Default, run.Ask)
-		} else if i.Routine {
+		} else if i.AllowByDefault {
 			rules.Default = cmp.Or(rules.Default, run.Allow)
 		}
-		return policy.Judge(rules, request)
+		return policy.Evaluate(rules, request)
 	}
 	v := applyPolicy(g.agent.Policy)
-	if floor := g.agent.Floor; floor.Default != "" || len(floor.Rules) > 0 {
+	if floor := g.agent.RunnerPolicy; floor.Default != "" || len(floor.Rules) > 0 {
 		floor.Default = cmp.Or(floor.Default, run.Allow)
-		local := policy.Judge(floor, request)
+		local := policy.Evaluate(floor, request)
 		local.Reason = "the runner's " + local.Reason
 		v = policy.Stricter(v, local)
 	}
@@ -72,18 +72,18 @@ func (g *runGuard) evaluate(i run.Intent) policy.Verdict {
 	return v
 }
 
-// refreshAndRefer rereads the credit score if a rule depends on it, because the score can drop
+// refreshAndAskGateway rereads the credit score if a rule depends on it, because the score can drop
 // during a run. On a runner, it also returns the gateway's verdict on an outside agent's claim,
 // which is an intent with a Hash. The gateway cannot evaluate other intents, whose commands and
 // paths must stay on the runner.
-func (g *runGuard) refreshAndRefer(ctx context.Context, i run.Intent) (v policy.Verdict, err error) {
+func (g *runGuard) refreshAndAskGateway(ctx context.Context, i run.Intent) (v policy.Verdict, err error) {
 	var decision run.PolicyDecision
-	scored := slices.ContainsFunc(slices.Concat(g.agent.Policy.Rules, g.agent.Floor.Rules), func(r run.Rule) bool { return r.MinScore > 0 })
+	scored := slices.ContainsFunc(slices.Concat(g.agent.Policy.Rules, g.agent.RunnerPolicy.Rules), func(r run.Rule) bool { return r.MinScore > 0 })
 	switch {
-	case g.Refer != nil && (scored || i.Hash != ""):
-		decision, err = g.Refer(ctx, g.run, i)
+	case g.AskGateway != nil && (scored || i.Hash != ""):
+		decision, err = g.AskGateway(ctx, g.run, i)
 	case scored:
-		err = g.Persist(ctx, func() (err error) {
+		err = g.RetryStorage(ctx, func() (err error) {
 			decision.Score, err = g.Score(ctx, g.agent.ID)
 			return err
 		})
@@ -113,19 +113,19 @@ func (g *runGuard) Covers(folder run.Intent, file string) bool {
 	return v.Effect == run.Allow || v.Effect == run.Ask && v == g.evaluate(folder)
 }
 
-// Judge implements run.Guard.
-func (g *runGuard) Judge(ctx context.Context, i run.Intent) (run.Effect, string, error) {
-	if i.Judged {
+// Evaluate implements run.Guard.
+func (g *runGuard) Evaluate(ctx context.Context, i run.Intent) (run.Effect, string, error) {
+	if i.Evaluated {
 		return run.Ask, "", nil
 	}
-	referred, err := g.refreshAndRefer(ctx, i)
+	referred, err := g.refreshAndAskGateway(ctx, i)
 	if err != nil {
 		return run.Deny, "", err
 	}
 	v := policy.Stricter(g.evaluate(i), referred)
 	entry := run.AuditEntry{Kind: run.AuditPolicy, Action: i.Action, Tool: i.Tool, Hash: g.hash(i)}
 	if v.Effect == run.Ask && i.Command != "" {
-		err = g.Persist(ctx, func() (err error) {
+		err = g.RetryStorage(ctx, func() (err error) {
 			entry.Approval, err = g.Approvals.Standing(ctx, g.agent.ID, entry.Hash)
 			return err
 		})
@@ -144,21 +144,21 @@ func (g *runGuard) Judge(ctx context.Context, i run.Intent) (run.Effect, string,
 	return v.Effect, v.Reason, nil
 }
 
-// Permit implements run.Guard.
-func (g *runGuard) Permit(ctx context.Context, key string, i run.Intent) error {
+// Authorize implements run.Guard.
+func (g *runGuard) Authorize(ctx context.Context, key string, i run.Intent) error {
 	_, err := g.permit(ctx, key, i, false)
 	return err
 }
 
-// Ask implements run.Guard.
-func (g *runGuard) Ask(ctx context.Context, key string, i run.Intent) (by string, err error) {
+// RequireApproval implements run.Guard.
+func (g *runGuard) RequireApproval(ctx context.Context, key string, i run.Intent) (by string, err error) {
 	return g.permit(ctx, key, i, true)
 }
 
 // permit applies policy and, where policy says to ask, waits for a person. With alwaysAsk it also
 // asks where policy allows.
 func (g *runGuard) permit(ctx context.Context, key string, i run.Intent, alwaysAsk bool) (by string, err error) {
-	switch effect, reason, err := g.Judge(ctx, i); {
+	switch effect, reason, err := g.Evaluate(ctx, i); {
 	case err != nil:
 		return "", err
 	case effect == run.Deny:
@@ -179,7 +179,7 @@ func (g *runGuard) permit(ctx context.Context, key string, i run.Intent, alwaysA
 	}
 	err = g.Idle(ctx, run.WaitingApproval, func() (err error) {
 		question := a
-		err = g.Persist(ctx, func() (err error) {
+		err = g.RetryStorage(ctx, func() (err error) {
 			a, err = g.Approvals.Ask(ctx, question, recordState)
 			return err
 		})

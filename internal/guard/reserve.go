@@ -12,8 +12,8 @@ import (
 	"reins/internal/guard/budget"
 )
 
-// Admit implements run.Guard.
-func (g *runGuard) Admit(ctx context.Context, call run.Call) (run.Reservation, error) {
+// ReserveCall implements run.Guard.
+func (g *runGuard) ReserveCall(ctx context.Context, call run.Call) (run.Reservation, error) {
 	decide := func(s run.Spending) (run.Usage, error) { return budget.Decide(g.agent.Budget, call, s) }
 	reservation, err := g.reserve(ctx, run.Reservation{ID: run.NewID(), Model: call.Model}, decide)
 	if err == nil {
@@ -22,9 +22,9 @@ func (g *runGuard) Admit(ctx context.Context, call run.Call) (run.Reservation, e
 	return reservation, err
 }
 
-// Allow implements run.Guard. If the runner never reports its usage, the allowance is charged to
+// ReserveAllowance implements run.Guard. If the runner never reports its usage, the allowance is charged to
 // the placeholder model named here.
-func (g *runGuard) Allow(ctx context.Context) (run.Reservation, error) {
+func (g *runGuard) ReserveAllowance(ctx context.Context) (run.Reservation, error) {
 	reservation := run.Reservation{ID: run.AllowanceID(g.run.ID), Model: run.ModelRef{Provider: "runner", Name: "unreported"}}
 	return g.reserve(ctx, reservation, func(s run.Spending) (run.Usage, error) { return budget.Allowance(g.agent.Budget, s) })
 }
@@ -50,7 +50,7 @@ func (g *runGuard) reserve(ctx context.Context, reservation run.Reservation, dec
 			auditErr := g.audit(ctx, run.AuditEntry{Kind: run.AuditBudget, Decision: string(run.Deny), Reason: refusal.Error()})
 			return reservation, cmp.Or(auditErr, refusal)
 		}
-		if err := wake.After(ctx, backoff.Delay(tries), nil); err != nil {
+		if err := wake.Sleep(ctx, backoff.Delay(tries), nil); err != nil {
 			return reservation, err
 		}
 	}

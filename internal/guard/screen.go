@@ -11,13 +11,13 @@ import (
 	"reins/internal/guard/leak"
 )
 
-// Screen implements run.Guard.
-func (g *runGuard) Screen(ctx context.Context, text string) (string, error) {
+// Sanitize implements run.Guard.
+func (g *runGuard) Sanitize(ctx context.Context, text string) (string, error) {
 	return screen(ctx, g, text, g.Scanner.Redact)
 }
 
-// ScreenJSON implements run.Guard.
-func (g *runGuard) ScreenJSON(ctx context.Context, body []byte) ([]byte, error) {
+// SanitizeJSON implements run.Guard.
+func (g *runGuard) SanitizeJSON(ctx context.Context, body []byte) ([]byte, error) {
 	return screen(ctx, g, body, g.Scanner.RedactJSON)
 }
 
@@ -57,10 +57,10 @@ type redactingJournal struct {
 	stream *leak.Stream
 }
 
-func (j *redactingJournal) Say(delta string) {
+func (j *redactingJournal) StreamText(delta string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.runGuard.Say(j.stream.Write(delta))
+	j.runGuard.StreamText(j.stream.Write(delta))
 }
 
 // flush emits the tail of a message, which the stream held back in case it began a secret. If the
@@ -70,7 +70,7 @@ func (j *redactingJournal) flush(complete bool) {
 	defer j.mu.Unlock()
 	rest := j.stream.Flush()
 	if complete {
-		j.runGuard.Say(rest)
+		j.runGuard.StreamText(rest)
 	}
 }
 

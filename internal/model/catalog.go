@@ -29,9 +29,9 @@ type Options struct {
 
 // Catalog holds the configured models.
 type Catalog struct {
-	// Borrows is set on a runner whose models come from its gateway, and so can appear and
+	// FromGateway is set on a runner whose models come from its gateway, and so can appear and
 	// disappear.
-	Borrows bool
+	FromGateway bool
 
 	models    atomic.Pointer[map[string]*Model]
 	client    *http.Client
@@ -77,7 +77,7 @@ func (c *Catalog) Replace(providers map[string]Provider, settings map[string]Set
 		if m.window == 0 {
 			m.window = map[API]int{Anthropic: 200_000, OpenAI: 128_000}[m.provider.API]
 		}
-		if m.provider.API == OpenAI && cmp.Or(m.provider.BaseURL, UsualURL(OpenAI)) == UsualURL(OpenAI) {
+		if m.provider.API == OpenAI && cmp.Or(m.provider.BaseURL, DefaultBaseURL(OpenAI)) == DefaultBaseURL(OpenAI) {
 			m.quirks = completionTokens
 		}
 		models[alias] = m
@@ -110,7 +110,7 @@ func (c *Catalog) Find(name string) (*Model, error) {
 		aliases = append(aliases, m.Alias)
 	}
 	switch {
-	case c.Borrows:
+	case c.FromGateway:
 		return nil, run.Errorf(run.CodeNoModel, "the runner has no key for model %.80q: "+
 			"give it models of its own, or have the gateway send one, which needs a provider at an https:// address", name)
 	case len(aliases) == 0:

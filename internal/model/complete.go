@@ -122,7 +122,7 @@ func waitForRetry(ctx context.Context, c *candidate, lastErr *run.Error, l Liste
 	if err := l.Notify(ctx, run.NoticeRetry, fmt.Sprintf("%s; trying %s %s", lastErr.Message, c.Alias, next)); err != nil {
 		return err
 	}
-	return wake.After(ctx, wait, nil)
+	return wake.Sleep(ctx, wait, nil)
 }
 
 func tryLater(failure *run.Error, wait time.Duration) error {
@@ -142,13 +142,13 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 	t.quirks = m.quirks | m.byLevel[req.Thinking]
 	m.mu.Unlock()
 	for {
-		reservation, err := l.Admit(ctx, call)
+		reservation, err := l.ReserveCall(ctx, call)
 		if err != nil {
 			return run.Message{}, nil, err
 		}
 		t.maxOutput = int(reservation.Usage.OutputTokens)
 		body, hints := codecFor(m.provider.API).encode(req, t)
-		body, err = l.ScreenJSON(ctx, body)
+		body, err = l.SanitizeJSON(ctx, body)
 		if err != nil {
 			l.Charge(reservation, run.Usage{})
 			return run.Message{}, nil, err

@@ -28,26 +28,26 @@ type Sink interface {
 	Event(sse.Event) error
 }
 
-// Failure is a provider's error, for a caller that does its own retrying.
-type Failure struct {
+// ProviderError is a provider's error, for a caller that does its own retrying.
+type ProviderError struct {
 	Status     int
 	Message    string
 	RetryAfter time.Duration
 }
 
-func (f *Failure) Error() string { return f.Message }
+func (f *ProviderError) Error() string { return f.Message }
 
 func (m *Model) providerError(f *attemptError) error {
 	status := f.status
 	if status < http.StatusBadRequest {
 		status = http.StatusBadGateway
 	}
-	return &Failure{Status: status, Message: "model " + m.Alias + " " + m.redactKey(f.message), RetryAfter: f.wait}
+	return &ProviderError{Status: status, Message: "model " + m.Alias + " " + m.redactKey(f.message), RetryAfter: f.wait}
 }
 
-// Once is like Complete, but without retries or fallbacks. A provider's error is returned as a
+// CompleteOnce is like Complete, but without retries or fallbacks. A provider's error is returned as a
 // *Failure.
-func (m *Model) Once(ctx context.Context, req Request, l Listener) (run.Message, error) {
+func (m *Model) CompleteOnce(ctx context.Context, req Request, l Listener) (run.Message, error) {
 	message, f, err := m.call(ctx, req, l)
 	if f != nil {
 		err = m.providerError(f)
@@ -62,7 +62,7 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 	asked := cmp.Or(raw.maxOutput, m.MaxOutput())
 	call := m.budgetCall(raw.Tokens(), asked*raw.choices)
 	call.MinOutput = min(asked, raw.thinkingBudget+4*minUsefulOutput) * raw.choices
-	reservation, err := gate.Admit(ctx, call)
+	reservation, err := gate.ReserveCall(ctx, call)
 	if err != nil {
 		return err
 	}

@@ -70,11 +70,11 @@ func (c *call) Say(delta string) {
 	}
 }
 
-func (c *call) Admit(_ context.Context, asked run.Call) (run.Reservation, error) {
+func (c *call) ReserveCall(_ context.Context, asked run.Call) (run.Reservation, error) {
 	return run.Reservation{Usage: run.Usage{OutputTokens: int64(asked.MaxOutput)}}, nil
 }
 
-func (c *call) ScreenJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
+func (c *call) SanitizeJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
 
 func (c *call) Charge(_ run.Reservation, u run.Usage) { c.charged = c.charged.Add(u) }
 

@@ -144,11 +144,11 @@ func (r *Raw) Tokens() int {
 
 // screen returns the body and headers to send to the provider, after the leak check.
 func (r *Raw) screen(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
-	body, err = gate.ScreenJSON(ctx, r.rewrite(m, maxOutput))
+	body, err = gate.SanitizeJSON(ctx, r.rewrite(m, maxOutput))
 	if err != nil || len(r.header) == 0 {
 		return body, nil, err
 	}
-	encoded, err := gate.ScreenJSON(ctx, run.JSON(r.header))
+	encoded, err := gate.SanitizeJSON(ctx, run.JSON(r.header))
 	if err == nil {
 		err = json.Unmarshal(encoded, &header)
 	}

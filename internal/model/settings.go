@@ -52,8 +52,8 @@ func (p Provider) Check() error {
 	return nil
 }
 
-// UsualURL returns the base URL of the vendor's own service for an API.
-func UsualURL(api API) string {
+// DefaultBaseURL returns the base URL of the vendor's own service for an API.
+func DefaultBaseURL(api API) string {
 	if api == Anthropic {
 		return "https://api.anthropic.com"
 	}
@@ -62,7 +62,7 @@ func UsualURL(api API) string {
 
 // endpoint returns the URL of a path under the API's /v1.
 func (p Provider) endpoint(path string) string {
-	u, _ := url.Parse(cmp.Or(p.BaseURL, UsualURL(p.API))) // Check has validated the URL
+	u, _ := url.Parse(cmp.Or(p.BaseURL, DefaultBaseURL(p.API))) // Check has validated the URL
 	u.Path = strings.TrimRight(u.Path, "/")
 	if u.Path == "" || p.API == Anthropic && !strings.HasSuffix(u.Path, "/v1") {
 		u.Path += "/v1"

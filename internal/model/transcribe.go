@@ -50,7 +50,7 @@ func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate r
 		call.Cost = func(run.Usage) float64 { return t.cost(clip.Seconds) }
 	}
 	for again := true; ; again = false {
-		reservation, err := gate.Admit(ctx, call)
+		reservation, err := gate.ReserveCall(ctx, call)
 		if err != nil {
 			return "", err
 		}
@@ -63,7 +63,7 @@ func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate r
 		if !again || f.kind != retryable && f.kind != rateLimited || wait > maxTranscriptionWait {
 			return "", run.Errorf(run.CodeModelUnavailable, "model %s %s", t.settings.Name, t.model.redactKey(f.message))
 		}
-		if err := wake.After(ctx, wait, nil); err != nil {
+		if err := wake.Sleep(ctx, wait, nil); err != nil {
 			return "", err
 		}
 	}

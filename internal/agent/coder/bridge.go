@@ -54,7 +54,7 @@ func (c *bridgeClient) call(ctx context.Context, method, address string, header 
 	} else if resp.StatusCode == http.StatusOK {
 		return json.Unmarshal(data, into)
 	}
-	var refused bridgeapi.Refusal
+	var refused bridgeapi.ErrorResponse
 	if json.Unmarshal(data, &refused) != nil {
 		return fmt.Errorf("the bridge answered %d", resp.StatusCode)
 	}
@@ -181,11 +181,11 @@ func (c *bridgeClient) Run(ctx context.Context, line string, timeout time.Durati
 // runProjectCommand runs the setup or test command. vital tells the bridge that the job ends if the
 // command fails.
 func (c *bridgeClient) runProjectCommand(ctx context.Context, line string, vital bool) (workspace.Output, error) {
-	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(workspace.MaxTimeout.Seconds()), Vital: vital})
+	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(workspace.MaxTimeout.Seconds()), Required: vital})
 }
 
 func (c *bridgeClient) command(ctx context.Context, req bridgeapi.WorkspaceRequest) (workspace.Output, error) {
 	answer := bridgeapi.WorkspaceAnswer{Output: new(""), ExitCode: new(0)}
 	err := c.workspace(ctx, "run-command", req, &answer)
-	return workspace.Output{Text: *answer.Output, Cut: answer.More, ExitCode: *answer.ExitCode, TimedOut: answer.TimedOut}, err
+	return workspace.Output{Text: *answer.Output, Truncated: answer.More, ExitCode: *answer.ExitCode, TimedOut: answer.TimedOut}, err
 }

@@ -42,7 +42,7 @@ func (c *conversation) Record(_ context.Context, step run.Step) error {
 	for _, m := range step.Messages {
 		m.RunID = c.runID
 		if m.Role == run.RoleSummary {
-			c.history = c.history[len(c.history)-m.Keeps:]
+			c.history = c.history[len(c.history)-m.KeptMessages:]
 		}
 		c.history = append(c.history, m)
 	}
@@ -74,14 +74,14 @@ func (c *conversation) File(_ context.Context, id string) ([]byte, error) {
 // the bridge to the gateway's real guard.
 type allowAllGuard struct{}
 
-func (allowAllGuard) Permit(context.Context, string, run.Intent) error          { return nil }
-func (allowAllGuard) Screen(_ context.Context, text string) (string, error)     { return text, nil }
-func (allowAllGuard) ScreenJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
-func (allowAllGuard) Charge(run.Reservation, run.Usage)                         {}
+func (allowAllGuard) Authorize(context.Context, string, run.Intent) error         { return nil }
+func (allowAllGuard) Sanitize(_ context.Context, text string) (string, error)     { return text, nil }
+func (allowAllGuard) SanitizeJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
+func (allowAllGuard) Charge(run.Reservation, run.Usage)                           {}
 
-func (allowAllGuard) Admit(_ context.Context, call run.Call) (run.Reservation, error) {
+func (allowAllGuard) ReserveCall(_ context.Context, call run.Call) (run.Reservation, error) {
 	return run.Reservation{Usage: run.Usage{OutputTokens: int64(call.MaxOutput)}}, nil
 }
 
-// Say discards the text, because the job API's frames cannot carry text.
-func (*conversation) Say(string) {}
+// StreamText discards the text, because the job API's frames cannot carry text.
+func (*conversation) StreamText(string) {}

@@ -207,7 +207,7 @@ func (w *worker) validate(ctx context.Context, summary string) (problem string, 
 		return "", err
 	}
 	w.tests = nil
-	if !out.Cut {
+	if !out.Truncated {
 		w.tests = parseTestCounts(out.Text)
 	}
 	if out.ExitCode == 0 && !out.TimedOut {

@@ -23,7 +23,7 @@ const maxWarnings = 10
 
 // HistoryStore is the part of the store that a Library needs.
 type HistoryStore interface {
-	Recall(ctx context.Context, agent string, who []audience.Audience, visit func(sessionID string, m run.Message)) (more bool, err error)
+	ScanMessages(ctx context.Context, agent string, who []audience.Audience, visit func(sessionID string, m run.Message)) (more bool, err error)
 }
 
 // Library loads and caches the instructions, skills and memory of all agents.
@@ -73,11 +73,11 @@ func NewLibrary(roots workspace.Roots, history func() HistoryStore, owners map[s
 // each file that has a problem. It is a tool.ToolsetFunc.
 func (l *Library) Toolset(ctx context.Context, task run.Task) (toolset tool.Toolset, err error) {
 	a := task.Agent
-	key := promptKey{workspace: l.Roots.Of(a), who: audience.Of(task.Run), tools: !task.Run.From.NoTools}
+	key := promptKey{workspace: l.Roots.WorkspaceOf(a), who: audience.Of(task.Run), tools: !task.Run.From.NoTools}
 	var parts, problems []string
 	for _, p := range l.promptFiles.get(key, func(w *watchList) []promptFile { return readPromptFiles(w, l.Roots, a, key) }) {
 		if a.DLP == run.DLPBlock { // a credential in one file would otherwise fail every run
-			if _, err := task.Guard.Screen(ctx, p.text); run.CodeOf(err) == run.CodeLeak {
+			if _, err := task.Guard.Sanitize(ctx, p.text); run.CodeOf(err) == run.CodeLeak {
 				p.text = ""
 				p.Problem = p.Path + " is left out, since it holds a credential and dlp is block: take the credential out"
 			} else if err != nil {

@@ -61,7 +61,7 @@ func (h *fixture) Charge(run.Reservation, run.Usage) {}
 
 func (h *fixture) Covers(_ run.Intent, file string) bool { return !strings.Contains(file, "denied") }
 
-func (h *fixture) Screen(_ context.Context, text string) (string, error) {
+func (h *fixture) Sanitize(_ context.Context, text string) (string, error) {
 	if strings.Contains(text, "CREDENTIAL") {
 		return "", run.Errorf(run.CodeLeak, "leak")
 	}
@@ -79,7 +79,7 @@ func (h *fixture) Session(context.Context, string) (run.Session, error) {
 	return run.Session{Settings: run.Settings{Last: session.LastRoute{Channel: session.Slack, To: "D1"}}}, nil
 }
 
-func (h *fixture) Recall(_ context.Context, _ string, _ []audience.Audience, visit func(string, run.Message)) (bool, error) {
+func (h *fixture) ScanMessages(_ context.Context, _ string, _ []audience.Audience, visit func(string, run.Message)) (bool, error) {
 	for _, m := range slices.Backward(h.history) {
 		visit("", m)
 	}
@@ -120,7 +120,7 @@ func TestAnEmptyWorkspaceCostsTwoSystemCalls(t *testing.T) {
 	h := newFixture(t, "other.txt", "")
 	h.task.Run.SessionKey = "agent:main:telegram:group:5"
 	expect.Equal(t, "instructions", h.toolset().Instructions, "")
-	root := h.library.Roots.Of(h.task.Agent)
+	root := h.library.Roots.WorkspaceOf(h.task.Agent)
 	files, _ := h.library.promptFiles.entries.Get(promptKey{workspace: root, who: audience.Of(h.task.Run), tools: true})
 	skills, _ := h.library.skills.entries.Get(skillSourcesOf(root, h.task.Agent))
 	expect.Equal(t, "paths watched", len(files.stamps)+len(skills.stamps), 2)

@@ -21,12 +21,12 @@ type notes struct {
 	who  audience.Audience
 }
 
-func (n *notes) Folder() workspace.Path { return workspace.Path(n.who.Folder()) }
+func (n *notes) Folder() workspace.Path { return workspace.Path(n.who.NotesDir()) }
 
 func (n *notes) File(daily bool) (workspace.Path, error) {
-	name := n.who.Lasting()
+	name := n.who.MemoryFile()
 	if daily {
-		name = n.who.Folder() + "/" + time.Now().In(n.zone()).Format(time.DateOnly) + ".md"
+		name = n.who.NotesDir() + "/" + time.Now().In(n.zone()).Format(time.DateOnly) + ".md"
 	}
 	_, at, err := resolveFor(n.Roots, n.task.Agent, n.who, name)
 	return at, err

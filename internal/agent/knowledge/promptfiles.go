@@ -40,7 +40,7 @@ func (k promptKey) fileNames() []string {
 		names = append(names, "TOOLS.md")
 	}
 	if k.who != audience.Unknown {
-		names = append(names, k.who.Lasting())
+		names = append(names, k.who.MemoryFile())
 	}
 	return names
 }
@@ -54,7 +54,7 @@ type promptFile struct {
 func readPromptFiles(w *watchList, roots workspace.Roots, a run.Agent, key promptKey) (files []promptFile) {
 	room := maxPromptBytes
 	for _, name := range key.fileNames() {
-		if !w.exists(string(roots.Of(a)), name) {
+		if !w.exists(string(roots.WorkspaceOf(a)), name) {
 			continue
 		}
 		p := promptFile{Finding: Finding{Path: name}}
@@ -69,7 +69,7 @@ func readPromptFiles(w *watchList, roots workspace.Roots, a run.Agent, key promp
 			p.Problem = fmt.Sprintf("%s is left out: the files before it fill the %d KiB that all may have, so shorten them", name, maxPromptBytes>>10)
 		default:
 			p.Problem = fmt.Sprintf("%s is cut from %d bytes to %d: a file may have %d KiB and all together %d KiB, so move some of it to a skill or to %s/",
-				name, len(text), limit, maxPromptFileBytes>>10, maxPromptBytes>>10, audience.Owner.Folder())
+				name, len(text), limit, maxPromptFileBytes>>10, maxPromptBytes>>10, audience.Owner.NotesDir())
 			text = keepHeadAndTail(text, limit)
 		}
 		room -= len(text)

@@ -28,7 +28,7 @@ func skillFinder(roots workspace.Roots, a run.Agent, skills []skill) tool.FindSk
 		file = cmp.Or(strings.TrimPrefix(strings.TrimPrefix(file, "{baseDir}/"), s.dir+"/"), own)
 		root, at, err := resolveSkillFile(roots, a, s.dir, file)
 		policyPath := string(at)
-		if root != roots.Of(a) {
+		if root != roots.WorkspaceOf(a) {
 			policyPath = path.Join(skillsDir, path.Base(s.dir), policyPath)
 		}
 		return policyPath, func(ctx context.Context) (string, error) {

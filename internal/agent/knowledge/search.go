@@ -37,7 +37,7 @@ func (n *notes) Search(ctx context.Context, permitted run.Intent, query string) 
 	for _, r := range []*ranking{fileRanking, historyRanking} {
 		for _, h := range r.best() {
 			// Screen before making the excerpt, which could leave half of a credential.
-			text, err := n.task.Guard.Screen(ctx, h.text)
+			text, err := n.task.Guard.Sanitize(ctx, h.text)
 			if run.CodeOf(err) == run.CodeLeak {
 				text = "(withheld, since it holds a credential)"
 			} else if err != nil {
@@ -60,16 +60,16 @@ func (n *notes) Search(ctx context.Context, permitted run.Intent, query string) 
 func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *ranking) (warnings []string) {
 	var files []workspace.Path
 	var more bool
-	w, dir, err := resolveFor(n.Roots, n.task.Agent, n.who, n.who.Folder())
+	w, dir, err := resolveFor(n.Roots, n.task.Agent, n.who, n.who.NotesDir())
 	if err == nil {
-		files, more, err = w.Latest(ctx, dir, func(p workspace.Path) bool {
+		files, more, err = w.RecentFiles(ctx, dir, func(p workspace.Path) bool {
 			return strings.EqualFold(path.Ext(string(p)), ".md") && !n.who.Hides(string(p))
 		})
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		warnings = append(warnings, "not searched: "+err.Error())
 	}
-	if _, lasting, err := resolveFor(n.Roots, n.task.Agent, n.who, n.who.Lasting()); err == nil && !slices.Contains(files, lasting) {
+	if _, lasting, err := resolveFor(n.Roots, n.task.Agent, n.who, n.who.MemoryFile()); err == nil && !slices.Contains(files, lasting) {
 		files = slices.Insert(files, 0, lasting)
 	}
 	size := 0
@@ -156,7 +156,7 @@ func (n *notes) searchHistory(ctx context.Context, r *ranking) (more bool, err e
 		}
 		texts = texts[:0]
 	}
-	more, err = n.History().Recall(ctx, n.task.Agent.ID, who, func(sessionID string, m run.Message) {
+	more, err = n.History().ScanMessages(ctx, n.task.Agent.ID, who, func(sessionID string, m run.Message) {
 		if sessionID != currentSession {
 			flush()
 		}

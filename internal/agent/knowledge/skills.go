@@ -84,7 +84,7 @@ type skillScanner struct {
 // readSkills finds the workspace's skills, and then those of the agent's other folders.
 func readSkills(w *watchList, roots workspace.Roots, a run.Agent) []skill {
 	s := &skillScanner{watchList: w, roots: roots, agent: a, seen: map[fileStamp]bool{}}
-	if w.exists(string(roots.Of(a)), skillsDir) {
+	if w.exists(string(roots.WorkspaceOf(a)), skillsDir) {
 		s.visit(skillsDir, 0)
 	}
 	for _, dir := range a.Skills {
@@ -110,7 +110,7 @@ func (s *skillScanner) visit(dir string, depth int) {
 		}
 		return
 	}
-	w := s.roots.Of(s.agent)
+	w := s.roots.WorkspaceOf(s.agent)
 	full := dir
 	if !filepath.IsAbs(dir) {
 		full = filepath.Join(string(w), dir)
@@ -234,7 +234,7 @@ func resolveSkillFile(roots workspace.Roots, a run.Agent, dir, file string) (roo
 		if err != nil {
 			return "", "", fmt.Errorf("%s is outside the skill's folder", file)
 		}
-		inside, outside := roots.Of(a).Resolve(filepath.Join(dir, string(at)))
+		inside, outside := roots.WorkspaceOf(a).Resolve(filepath.Join(dir, string(at)))
 		if outside != nil {
 			return root, at, nil
 		}

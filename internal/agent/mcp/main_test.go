@@ -115,7 +115,7 @@ func stdioServer(t *testing.T, versions ...string) run.MCPServer {
 }
 
 func scriptServer(text string) run.MCPServer {
-	return run.MCPServer{Command: workspace.Line(text), Sandbox: &run.Sandbox{Off: true}}
+	return run.MCPServer{Command: workspace.ShellArgv(text), Sandbox: &run.Sandbox{Off: true}}
 }
 
 func handler(s *sdk.Server, opts *sdk.StreamableHTTPOptions) http.Handler {

@@ -42,7 +42,7 @@ type serverKey struct{ agent, name string }
 func (p *Pool) settingsOf(a run.Agent, name string) settings {
 	s := settings{MCPServer: a.MCP[name]}
 	if s.Command != nil {
-		s.shell = p.Roots.Shell(p.Roots.Server(a, name))
+		s.shell = p.Roots.Shell(p.Roots.MCPServerSettings(a, name))
 	}
 	return s
 }

@@ -56,7 +56,7 @@ func (c Client) Search(ctx context.Context, q Query) ([]Hit, error) {
 	defer cancel()
 	status, body, err := c.get(ctx, q)
 	// Brave's smallest plans allow one search a second.
-	if status == http.StatusTooManyRequests && wake.After(ctx, time.Second, nil) == nil {
+	if status == http.StatusTooManyRequests && wake.Sleep(ctx, time.Second, nil) == nil {
 		status, body, err = c.get(ctx, q)
 	}
 	if err != nil {

@@ -35,7 +35,7 @@ func Delegate(self string, agents []run.Agent, delegate func(context.Context, ru
 		}
 		return Plan{
 			// Calling itself is routine, because the copy has no more rights than the caller.
-			Intent: run.Intent{Action: run.ActionCallAgent, Target: id, Routine: id == self, Summary: "hand to agent " + id + "\n\n" + in.Message},
+			Intent: run.Intent{Action: run.ActionCallAgent, Target: id, AllowByDefault: id == self, Summary: "hand to agent " + id + "\n\n" + in.Message},
 			Do: func(ctx context.Context) (string, error) {
 				call := CallFromContext(ctx)
 				r, err := delegate(ctx, run.Subtask{Key: call.Key, Agent: id, Message: in.Message, FanOut: call.Parallel})

@@ -261,9 +261,9 @@ func Delete(remove func(workspace.Path) error) Tool {
 	})
 }
 
-// SeenBy returns a folder whose listings leave out the paths that are hidden from an audience. The
+// FilterForAudience returns a folder whose listings leave out the paths that are hidden from an audience. The
 // guard cannot do this, because it sees only the listed folder and not its entries.
-func SeenBy(who audience.Audience, f Folder) Folder { return filteredFolder{f, who} }
+func FilterForAudience(who audience.Audience, f Folder) Folder { return filteredFolder{f, who} }
 
 type filteredFolder struct {
 	Folder

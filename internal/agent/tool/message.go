@@ -22,22 +22,22 @@ type messageInput struct {
 
 // Messenger sends messages to chats.
 type Messenger interface {
-	// Address resolves a recipient for a run. own reports whether it is the run's own chat or the
+	// ResolveChat resolves a recipient for a run. own reports whether it is the run's own chat or the
 	// owner's.
-	Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error)
-	// Tell sends text to a chat, at most once for each key.
-	Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error)
+	ResolveChat(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error)
+	// SendText sends text to a chat, at most once for each key.
+	SendText(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error)
 }
 
-// Message returns the tool with which a run writes to a chat.
-func Message(r run.Run, messenger Messenger) Tool {
+// SendMessage returns the tool with which a run writes to a chat.
+func SendMessage(r run.Run, messenger Messenger) Tool {
 	return newTool(sendMessage, false, func(in messageInput) (Plan, error) {
-		chat, own, err := messenger.Address(r, in.Channel, string(in.To))
+		chat, own, err := messenger.ResolveChat(r, in.Channel, string(in.To))
 		target := string(chat.Channel) + ":" + chat.To
 		return Plan{
-			Intent: run.Intent{Action: run.ActionSendMessage, Target: target, Routine: own, Summary: "send to " + target + "\n\n" + in.Text},
+			Intent: run.Intent{Action: run.ActionSendMessage, Target: target, AllowByDefault: own, Summary: "send to " + target + "\n\n" + in.Text},
 			Do: func(ctx context.Context) (string, error) {
-				message, err := messenger.Tell(ctx, CallFromContext(ctx).Key, chat, in.Text)
+				message, err := messenger.SendText(ctx, CallFromContext(ctx).Key, chat, in.Text)
 				switch {
 				case err != nil:
 					return "", err

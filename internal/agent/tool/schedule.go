@@ -58,7 +58,7 @@ type Scheduler interface {
 func EndSchedule(scheduleID string, scheduler Scheduler) Tool {
 	return newTool(endSchedule, false, func(struct{}) (Plan, error) {
 		return Plan{
-			Intent: run.Intent{Action: run.ActionSchedule, Routine: true, Summary: "pause schedule " + scheduleID},
+			Intent: run.Intent{Action: run.ActionSchedule, AllowByDefault: true, Summary: "pause schedule " + scheduleID},
 			Do: func(ctx context.Context) (string, error) {
 				_, err := scheduler.Update(ctx, scheduleID, func(s *run.Schedule) error {
 					s.Paused = true
@@ -120,9 +120,9 @@ func (p schedulePlanner) list(ctx context.Context) (string, error) {
 }
 
 func scheduleLine(s run.Schedule) string {
-	line := fmt.Sprintf("%s %q: %s; %s", s.ID, s.Name, s.When(), s.Status())
+	line := fmt.Sprintf("%s %q: %s; %s", s.ID, s.Name, s.Describe(), s.Status())
 	if s.Repeats() && !s.NextAt.IsZero() {
-		line += "; next " + s.Local(s.NextAt)
+		line += "; next " + s.FormatLocal(s.NextAt)
 	}
 	return line
 }
@@ -130,12 +130,12 @@ func scheduleLine(s run.Schedule) string {
 // intent describes a request with its time as written, such as "10m", so that the summary is the
 // same when the call is planned again after a crash.
 func (in scheduleInput) intent(s run.Schedule, routine bool) run.Intent {
-	when := s.When()
+	when := s.Describe()
 	if in.At != "" {
 		when = fmt.Sprintf("once, %s (%s)", in.At, s.Timezone)
 	}
 	summary := fmt.Sprintf("%s schedule %q: %s\n\n%s", in.Action, s.Name, when, s.Message)
-	return run.Intent{Action: run.ActionSchedule, Routine: routine, Summary: summary}
+	return run.Intent{Action: run.ActionSchedule, AllowByDefault: routine, Summary: summary}
 }
 
 func (p schedulePlanner) add(in scheduleInput) (Plan, error) {
@@ -152,7 +152,7 @@ func (p schedulePlanner) add(in scheduleInput) (Plan, error) {
 	}
 	// A repeating schedule that delivers to a chat stays out of this session, so that each firing
 	// does not pay for the whole conversation.
-	if key, _ := session.Parse(r.SessionKey, ""); !key.IsOwn() && (!s.Repeats() || !r.Route.Deliver) {
+	if key, _ := session.Parse(r.SessionKey, ""); !key.IsSingleRun() && (!s.Repeats() || !r.Route.Deliver) {
 		s.Session = r.SessionKey
 	}
 	draft, err := p.scheduler.Draft(s)

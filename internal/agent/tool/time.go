@@ -13,9 +13,9 @@ type clockInput struct {
 	Zone string `json:"zone"`
 }
 
-// Clock returns the tool that tells the time. Putting the time in the prompt would defeat the
+// CurrentTime returns the tool that tells the time. Putting the time in the prompt would defeat the
 // provider's prompt cache.
-func Clock(own *time.Location) Tool {
+func CurrentTime(own *time.Location) Tool {
 	return newTool(currentTime, true, func(in clockInput) (_ Plan, err error) {
 		zone := own
 		if in.Zone != "" {

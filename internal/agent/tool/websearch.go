@@ -35,7 +35,7 @@ func WebSearch(service search.Client, screen func(context.Context, string) (stri
 		}
 		return Plan{
 			// The operator agreed to searches by configuring the service.
-			Intent: run.Intent{Action: run.ActionSearchWeb, Routine: true, Summary: "search the web for " + q.Text},
+			Intent: run.Intent{Action: run.ActionSearchWeb, AllowByDefault: true, Summary: "search the web for " + q.Text},
 			Do: func(ctx context.Context) (_ string, err error) {
 				q.Text, err = screen(ctx, q.Text)
 				if err != nil {

@@ -119,7 +119,7 @@ func (databaseMove) Run(e *env) error {
 	}
 	// Rename the SQLite file. Otherwise a gateway that was started without the config would open it
 	// and repeat its unfinished runs.
-	report := newCopyReport(store.Backup{Copied: copied})
+	report := newCopyReport(store.Backup{CopyStats: copied})
 	report.File = file + ".moved-" + time.Now().Format("20060102-150405")
 	for _, suffix := range []string{"", "-wal", "-shm"} {
 		if err := os.Rename(file+suffix, report.File+suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {

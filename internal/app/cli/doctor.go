@@ -46,7 +46,7 @@ func (cmd doctorCmd) Run(e *env) error {
 	if err != nil {
 		printFinding(doctor.Finding{Check: "config", Status: doctor.Fault, Message: err.Error()})
 	} else {
-		app.Exam{Config: c, Version: version(), Running: runningGateway(c), Offline: cmd.Offline}.Run(e.ctx, printFinding)
+		app.Diagnosis{Config: c, Version: version(), Running: runningGateway(c), Offline: cmd.Offline}.Run(e.ctx, printFinding)
 	}
 	if e.ctx.Err() != nil {
 		return context.Cause(e.ctx)

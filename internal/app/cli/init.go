@@ -61,7 +61,7 @@ func (cmd initCmd) Run(e *env) error {
 		File string   `json:"file"`
 		Next []string `json:"next"`
 	}{File: plan.File}
-	stored, _ := plaintext.Variables(filepath.Join(plan.DataDir, datadir.EnvFile))
+	stored, _ := plaintext.ReadDotEnv(filepath.Join(plan.DataDir, datadir.EnvFile))
 	for _, v := range unset {
 		if stored[v.Name] == "" {
 			report.Next = append(report.Next, "export "+v.Name+"=...  # "+v.Hint)

@@ -92,7 +92,7 @@ func (e *env) withRunnerStore(read func(*store.Store) error) error {
 	if err != nil {
 		return err
 	}
-	s, err := app.ReadRunner(e.ctx, c)
+	s, err := app.OpenRunnerStore(e.ctx, c)
 	if err != nil {
 		return err
 	}

@@ -47,7 +47,7 @@ func addIfSet[S channel.Config](to map[session.Channel]channel.Config, name sess
 func (c Channels) Enabled() map[session.Channel]channel.Config {
 	on := c.all()
 	for name, settings := range on {
-		if enabled := settings.Shared().Enabled; enabled != nil && !*enabled {
+		if enabled := settings.CommonRules().Enabled; enabled != nil && !*enabled {
 			delete(on, name)
 		}
 	}

@@ -57,15 +57,15 @@ func (c *Config) check() error {
 	}
 	for _, name := range sortedKeys(c.Providers) {
 		if err := c.Providers[name].Check(); err != nil {
-			return run.Within("providers."+name, err)
+			return run.PrefixField("providers."+name, err)
 		}
 	}
 	for _, alias := range sortedKeys(c.Models) {
 		if err := c.checkModel(alias, c.Models[alias]); err != nil {
-			return run.Within("models."+alias, err)
+			return run.PrefixField("models."+alias, err)
 		}
 	}
-	return cmp.Or(run.Within("search", c.Search.Check()), run.Within("transcription", c.checkTranscription(c.Transcription)))
+	return cmp.Or(run.PrefixField("search", c.Search.Check()), run.PrefixField("transcription", c.checkTranscription(c.Transcription)))
 }
 
 func (c *Config) checkProviderModel(provider, name string) error {

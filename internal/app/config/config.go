@@ -76,9 +76,9 @@ type Auth struct {
 type Node struct {
 	// Name defaults to the host name, with a short id added if the database is shared.
 	Name string `json:"name"`
-	// Leads, if false, stops this node from becoming the leader, which runs the channels,
+	// MayLead, if false, stops this node from becoming the leader, which runs the channels,
 	// schedules, runners and pull agents.
-	Leads *bool `json:"leads"`
+	MayLead *bool `json:"leads"`
 }
 
 // Limits bound the number of runs and the drain at shutdown. Zero means the default.
@@ -160,7 +160,7 @@ func Load(s Source) (*Config, error) {
 	if err := c.addEnvironmentModel(s); err != nil {
 		return nil, err
 	}
-	return c, c.Blame("", c.check())
+	return c, c.AddLocation("", c.check())
 }
 
 // LoadConnection reads only the settings that a command needs to reach a running gateway, so it
@@ -213,7 +213,7 @@ func (c *Config) resolvePaths(s Source) (err error) {
 		var problem error
 		*path, problem = s.absolute(filepath.Dir(c.File), *path)
 		if problem != nil {
-			err = c.Blame("", run.BadField(key, "%v", problem))
+			err = c.AddLocation("", run.BadField(key, "%v", problem))
 		}
 	}
 	for id, a := range c.Agents {
@@ -290,10 +290,10 @@ func (c *Config) addEnvironmentModel(s Source) error {
 	return nil
 }
 
-// Blame adds the file and line to a run.FieldError, whose field is relative to the dotted key. It
+// AddLocation adds the file and line to a run.FieldError, whose field is relative to the dotted key. It
 // returns any other error unchanged.
-func (c *Config) Blame(key string, err error) error {
-	e, ok := errors.AsType[*run.FieldError](run.Within(key, err))
+func (c *Config) AddLocation(key string, err error) error {
+	e, ok := errors.AsType[*run.FieldError](run.PrefixField(key, err))
 	if !ok {
 		return err
 	}

@@ -61,7 +61,7 @@ func decodeFile(c *Config, env func(string) (string, bool), skip func(key string
 		if e, ok := errors.AsType[*run.FieldError](err); ok && e.Field == "" {
 			return fmt.Errorf("%s:%d: the file %s", c.File, lineOf(root), e.Problem)
 		}
-		return c.Blame("", err)
+		return c.AddLocation("", err)
 	}
 	return nil
 }

@@ -19,9 +19,9 @@ func (c *Config) eachStartupKey(other *Config, visit func(key string, next, curr
 	}
 }
 
-// Unreloadable returns the startup keys whose values differ from the running config's. Those
+// KeysNeedingRestart returns the startup keys whose values differ from the running config's. Those
 // changes need a restart.
-func (c *Config) Unreloadable(running *Config) (keys []string) {
+func (c *Config) KeysNeedingRestart(running *Config) (keys []string) {
 	c.eachStartupKey(running, func(key string, next, current reflect.Value) {
 		if !reflect.DeepEqual(next.Interface(), current.Interface()) {
 			keys = append(keys, key)
@@ -30,8 +30,8 @@ func (c *Config) Unreloadable(running *Config) (keys []string) {
 	return keys
 }
 
-// Over returns a copy of c whose startup keys have the running config's values.
-func (c Config) Over(running *Config) *Config {
+// WithStartupKeysOf returns a copy of c whose startup keys have the running config's values.
+func (c Config) WithStartupKeysOf(running *Config) *Config {
 	c.eachStartupKey(running, func(_ string, next, current reflect.Value) { next.Set(current) })
 	return &c
 }

@@ -18,7 +18,7 @@ func (s Source) decodeWithVariables(c *Config, only []string, skip func(key stri
 	var problem error
 	kept := sync.OnceValue(func() (variables map[string]string) {
 		if found, err := read(s, dataDir); err == nil {
-			variables, problem = plaintext.Variables(found.DataDir.Path(datadir.EnvFile))
+			variables, problem = plaintext.ReadDotEnv(found.DataDir.Path(datadir.EnvFile))
 		}
 		return variables
 	})

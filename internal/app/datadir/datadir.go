@@ -89,8 +89,8 @@ func (d Dir) IsLocked() bool {
 	return errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
 }
 
-// Advertise stores the gateway's URL, so that commands can find the gateway.
-func (d Dir) Advertise(url string) error { return d.Write(addressFile, url) }
+// WriteAddress stores the gateway's URL, so that commands can find the gateway.
+func (d Dir) WriteAddress(url string) error { return d.Write(addressFile, url) }
 
 func (d Dir) removeAddress() { _ = os.Remove(d.Path(addressFile)) }
 
@@ -107,9 +107,9 @@ func (d Dir) Read(name string) (string, error) {
 	return strings.TrimSpace(string(text)), err
 }
 
-// Keep returns a one-line file's content. If the file is missing or empty, it first writes the
+// ReadOrCreate returns a one-line file's content. If the file is missing or empty, it first writes the
 // result of generate. The caller must hold the lock.
-func (d Dir) Keep(name string, generate func() string) (string, error) {
+func (d Dir) ReadOrCreate(name string, generate func() string) (string, error) {
 	value, err := d.Read(name)
 	if value != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return value, err

@@ -27,13 +27,13 @@ func TestOneHolderAtATime(t *testing.T) {
 	release, err := d.Lock()
 	expect.OK(t, err)
 	hasMode(t, string(d), 0o700)
-	expect.OK(t, d.Advertise(url))
+	expect.OK(t, d.WriteAddress(url))
 	if _, err := d.Lock(); !errors.Is(err, datadir.ErrBusy) || d.Address() != url {
 		t.Fatalf("got %v, at %q", err, d.Address())
 	}
 	release()
 
-	expect.OK(t, d.Advertise(url)) // as if a killed process had left its address
+	expect.OK(t, d.WriteAddress(url)) // as if a killed process had left its address
 	release, err = d.Lock()
 	expect.OK(t, err)
 	defer release()
@@ -54,7 +54,7 @@ func TestKeepGeneratesOnce(t *testing.T) {
 	d := datadir.Dir(t.TempDir())
 	expect.OK(t, os.WriteFile(d.Path(datadir.Token), []byte("\n"), 0o644))
 	for _, fresh := range []string{"first", "second"} {
-		if got, err := d.Keep(datadir.Token, func() string { return fresh }); got != "first" || err != nil {
+		if got, err := d.ReadOrCreate(datadir.Token, func() string { return fresh }); got != "first" || err != nil {
 			t.Fatalf("got %q, %v", got, err)
 		}
 	}

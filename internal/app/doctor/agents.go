@@ -25,8 +25,8 @@ import (
 	"reins/internal/runtime/webhook"
 )
 
-// Surroundings holds the parts of an installation that agents depend on.
-type Surroundings struct {
+// Environment holds the parts of an installation that agents depend on.
+type Environment struct {
 	// Node is this node's name, if the config sets one.
 	Node   string
 	Roots  workspace.Roots
@@ -41,7 +41,7 @@ type Surroundings struct {
 
 // Agent returns the checks of everything that an agent needs in order to run. The agent's settings
 // must be valid.
-func (e Surroundings) Agent(a run.Agent) []Check {
+func (e Environment) Agent(a run.Agent) []Check {
 	checks := []Check{e.agentCheck(a)}
 	if a.Runner != "" || e.onOtherNode(a) || !a.Capabilities.Accepts("skills") {
 		return checks
@@ -53,11 +53,11 @@ func (e Surroundings) Agent(a run.Agent) []Check {
 	return checks
 }
 
-func (e Surroundings) onOtherNode(a run.Agent) bool { return a.Node != "" && a.Node != e.Node }
+func (e Environment) onOtherNode(a run.Agent) bool { return a.Node != "" && a.Node != e.Node }
 
 // skillsCheck reports which instruction files and skills load. It has no findings for an agent that
 // has none.
-func (e Surroundings) skillsCheck(a run.Agent) Check {
+func (e Environment) skillsCheck(a run.Agent) Check {
 	return Check{Name: "skills " + a.ID, Run: func(_ context.Context, r *Recorder) {
 		var loaded []string
 		for _, f := range knowledge.Inspect(e.Roots, a) {
@@ -78,7 +78,7 @@ func (e Surroundings) skillsCheck(a run.Agent) Check {
 
 // mcpCheck lists an MCP server's tools. It starts a local server as a run would, so the server may
 // write to its own folder.
-func (e Surroundings) mcpCheck(a run.Agent, name string) Check {
+func (e Environment) mcpCheck(a run.Agent, name string) Check {
 	startTimeout := time.Duration(a.MCP[name].StartTimeout)
 	return Check{Name: "mcp " + a.ID + "/" + name, Remote: true, ExtraTimeout: startTimeout, Run: func(ctx context.Context, r *Recorder) {
 		tools, faults, err := e.MCP.Probe(ctx, a, name)
@@ -92,26 +92,26 @@ func (e Surroundings) mcpCheck(a run.Agent, name string) Check {
 	}}
 }
 
-func (e Surroundings) agentCheck(a run.Agent) Check {
+func (e Environment) agentCheck(a run.Agent) Check {
 	return Check{Name: "agent " + a.ID, Run: func(ctx context.Context, r *Recorder) {
 		switch {
 		case a.Runner != "":
 			e.checkRunner(a, r)
 		case a.Capabilities.Callback:
 			if e.Secrets != nil {
-				r.faultIf(webhook.Usable(a, e.Secrets[a.ID], e.SecretKey))
+				r.faultIf(webhook.CheckSecret(a, e.Secrets[a.ID], e.SecretKey))
 			}
 			r.okf("%s; nothing was sent to it", a.Runtime)
 		case e.onOtherNode(a):
 			r.add(Skipped, "it works only on node %s: run `reins doctor` on that node", a.Node)
 		case a.Capabilities.Workspace:
 			e.checkLocal(ctx, a, r)
-			r.okf("%s, in %s", a.Runtime, e.Roots.Of(a))
+			r.okf("%s, in %s", a.Runtime, e.Roots.WorkspaceOf(a))
 		}
 	}}
 }
 
-func (e Surroundings) checkRunner(a run.Agent, r *Recorder) {
+func (e Environment) checkRunner(a run.Agent, r *Recorder) {
 	if e.Runners == nil {
 		r.add(Skipped, "only a running gateway knows of runner %s", a.Runner)
 		return
@@ -127,8 +127,8 @@ func (e Surroundings) checkRunner(a run.Agent, r *Recorder) {
 	r.okf("on runner %s", a.Runner)
 }
 
-func (e Surroundings) checkLocal(ctx context.Context, a run.Agent, r *Recorder) {
-	dir := string(e.Roots.Of(a))
+func (e Environment) checkLocal(ctx context.Context, a run.Agent, r *Recorder) {
+	dir := string(e.Roots.WorkspaceOf(a))
 	if nearest, err := nearestWritable(dir); err != nil {
 		r.faultf("its workspace: %v: fix that, or choose another", err)
 	} else if nearest != dir && a.Workspace != "" {

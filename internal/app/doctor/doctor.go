@@ -44,8 +44,8 @@ type Check struct {
 	Run          func(context.Context, *Recorder)
 }
 
-// Known returns a check that only reports the given result.
-func Known(name string, status Status, message string) Check {
+// Static returns a check that only reports the given result.
+func Static(name string, status Status, message string) Check {
 	return Check{Name: name, Run: func(_ context.Context, r *Recorder) { r.add(status, "%s", message) }}
 }
 
@@ -87,7 +87,7 @@ func Run(ctx context.Context, checks []Check, offline bool, report func(Finding)
 	for i, c := range checks {
 		results[i] = make(chan []Finding, 1)
 		if c.Remote && offline {
-			c = Known(c.Name, Skipped, "not tried, because of --offline")
+			c = Static(c.Name, Skipped, "not tried, because of --offline")
 		}
 		running.Go(func() {
 			slots <- struct{}{}

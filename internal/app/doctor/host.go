@@ -20,8 +20,8 @@ import (
 
 const lowSpace = 500 << 20
 
-// Folder checks the data folder's permissions and free space.
-func Folder(dir datadir.Dir) Check {
+// DataFolder checks the data folder's permissions and free space.
+func DataFolder(dir datadir.Dir) Check {
 	return Check{Name: "data", Run: func(_ context.Context, r *Recorder) {
 		nearest, err := nearestWritable(string(dir))
 		if err != nil {

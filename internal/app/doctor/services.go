@@ -18,8 +18,8 @@ import (
 func Model(m *model.Model, priced bool) Check {
 	return Check{Name: "model " + m.Alias, Remote: true, Run: func(ctx context.Context, r *Recorder) {
 		hello := run.Message{Role: run.RoleUser, Blocks: []run.Block{{Type: run.BlockText, Text: "Say ok."}}}
-		_, err := m.Once(ctx, model.Request{Messages: []run.Message{hello}, MaxOutput: 16}, unmetered{})
-		failure, _ := errors.AsType[*model.Failure](err)
+		_, err := m.CompleteOnce(ctx, model.Request{Messages: []run.Message{hello}, MaxOutput: 16}, unmetered{})
+		failure, _ := errors.AsType[*model.ProviderError](err)
 		switch {
 		case err == nil:
 		case failure == nil:
@@ -54,9 +54,9 @@ func (unmetered) Say(string)                                           {}
 func (unmetered) Charge(run.Reservation, run.Usage)                    {}
 func (unmetered) Notify(context.Context, run.NoticeKind, string) error { return nil }
 
-func (unmetered) ScreenJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
+func (unmetered) SanitizeJSON(_ context.Context, body []byte) ([]byte, error) { return body, nil }
 
-func (unmetered) Admit(_ context.Context, call run.Call) (run.Reservation, error) {
+func (unmetered) ReserveCall(_ context.Context, call run.Call) (run.Reservation, error) {
 	return run.Reservation{Usage: run.Usage{OutputTokens: int64(call.MaxOutput)}}, nil
 }
 

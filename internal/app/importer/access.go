@@ -26,14 +26,16 @@ func (s *service) stripPrefixes(id string) string {
 	return id
 }
 
-func (s *service) parsePerson(id string) (string, error) { return s.traits.Person(s.stripPrefixes(id)) }
+func (s *service) parsePerson(id string) (string, error) {
+	return s.traits.ParsePerson(s.stripPrefixes(id))
+}
 
 func (s *service) parseGroup(id string) (string, error) {
 	id = s.stripPrefixes(id)
 	if s.name == session.IMessage && !strings.HasPrefix(id, "chat_") {
 		id = "chat_id:" + id
 	}
-	return s.traits.Group(id)
+	return s.traits.ParseGroup(id)
 }
 
 // mapAllowList admits the people who could send direct messages in the source, through its

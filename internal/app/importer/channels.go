@@ -173,15 +173,15 @@ func (f *Folder) accountID(s *service, settings channel.Config) (id string) {
 	switch c := settings.(type) {
 	case telegram.Settings:
 		bot, _, _ := strings.Cut(c.Token, ":")
-		id, _ = s.traits.Person(bot)
+		id, _ = s.traits.ParsePerson(bot)
 	case discord.Settings:
 		head, _, _ := strings.Cut(strings.TrimPrefix(c.Token, "Bot "), ".")
 		bot, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(head, "="))
-		id, _ = s.traits.Person(string(bot))
+		id, _ = s.traits.ParsePerson(string(bot))
 	case signal.Settings:
-		id, _ = s.traits.Person(c.Account)
+		id, _ = s.traits.ParsePerson(c.Account)
 	case teams.Settings:
-		id, _ = s.traits.Person(c.AppID)
+		id, _ = s.traits.ParsePerson(c.AppID)
 	case imessage.Settings:
 		id = "messages"
 	case whatsapp.Settings:
@@ -189,7 +189,7 @@ func (f *Folder) accountID(s *service, settings channel.Config) (id string) {
 		if named := s.at("authDir"); named != nil {
 			dir = f.locate(f.expandNode(named), f.dir)
 		}
-		id, _ = s.traits.Person(f.readOptional(filepath.Join(dir, "creds.json")).at("me.id").text())
+		id, _ = s.traits.ParsePerson(f.readOptional(filepath.Join(dir, "creds.json")).at("me.id").text())
 	}
 	return id
 }

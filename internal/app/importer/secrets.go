@@ -101,7 +101,7 @@ func (f *Folder) requiredVariables() (names []string) {
 }
 
 func (f *Folder) readVariables() {
-	fromFile, err := plaintext.Variables(f.path(".env"))
+	fromFile, err := plaintext.ReadDotEnv(f.path(".env"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		f.addNote("left out: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
@@ -119,7 +119,7 @@ func (f *Folder) readVariables() {
 func (f *Folder) reportVariables() {
 	needs := f.requiredVariables()
 	file := f.opts.DataDir.Path(datadir.EnvFile)
-	stored, _ := plaintext.Variables(file)
+	stored, _ := plaintext.ReadDotEnv(file)
 	for _, name := range needs {
 		switch source := f.variables[name]; {
 		case f.lookupVariable(name) == "" && stored[name] == "":
@@ -140,7 +140,7 @@ func (f *Folder) reportVariables() {
 // changes a variable that the file already sets.
 func (f *Folder) SaveVariables() error {
 	file := f.opts.DataDir.Path(datadir.EnvFile)
-	stored, err := plaintext.Variables(file)
+	stored, err := plaintext.ReadDotEnv(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

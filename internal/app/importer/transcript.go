@@ -103,7 +103,7 @@ func (t *translator) add(m run.Message, record gjson.Result) {
 }
 
 func (t *translator) summary(text string, keeps int) run.Message {
-	m := run.Message{Role: run.RoleSummary, Keeps: keeps, Blocks: t.text(nil, text)}
+	m := run.Message{Role: run.RoleSummary, KeptMessages: keeps, Blocks: t.text(nil, text)}
 	if len(m.Blocks) > 0 && !t.usedTools {
 		// Guests may see a summary only if it cannot contain a tool's result.
 		m.Blocks[0].Opaque = run.JSON(map[string]string{"guests": m.Text()})

@@ -57,7 +57,7 @@ func (f *Folder) mapWorkspace(e agentEntry, agents int) string {
 			return escapeVariables(c.to)
 		}
 	}
-	f.copies = append(f.copies, &workspaceCopy{e.id, resolveLinks(from), string(f.roots().Of(run.Agent{ID: e.id}))})
+	f.copies = append(f.copies, &workspaceCopy{e.id, resolveLinks(from), string(f.roots().WorkspaceOf(run.Agent{ID: e.id}))})
 	return ""
 }
 

@@ -234,7 +234,7 @@ func (p *Plan) checkOwner() error {
 	}
 	adapter, err := chatServices()[p.Channel].sample.Open(channel.Env{HTTP: channel.NewHTTPClient("")})
 	if err == nil {
-		p.Owner, err = adapter.Traits().Person(p.Owner)
+		p.Owner, err = adapter.Traits().ParsePerson(p.Owner)
 	}
 	return err
 }

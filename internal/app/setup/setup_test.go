@@ -60,7 +60,7 @@ func TestEveryChoiceLoads(t *testing.T) {
 			expect.Equal(t, "the provider", cmp.Or(c.Models["default"].Provider, "none"), provider)
 			expect.Equal(t, "there is a channel", len(c.Channels.Enabled()) == 1, channel != "none")
 			for _, settings := range c.Channels.Enabled() {
-				expect.Equal(t, "the owner", strings.Join(settings.Shared().Owner, ""), owner)
+				expect.Equal(t, "the owner", strings.Join(settings.CommonRules().Owner, ""), owner)
 			}
 			// The commented-out examples must load too.
 			expect.Equal(t, "example rules", len(load(t, p, examples.ReplaceAllString(text, "$1$2")).Agents["main"].Policy.Rules), 1)

@@ -10,7 +10,7 @@ import (
 
 // NewAEAD returns AES-256-GCM with random nonces. Each purpose gets a different key, derived from
 // secretKey.
-func With(secretKey, purpose string) cipher.AEAD {
+func NewAEAD(secretKey, purpose string) cipher.AEAD {
 	// None of these steps can fail on a key of this size.
 	key, _ := hkdf.Key(sha256.New, []byte(secretKey), nil, purpose, 32)
 	block, _ := aes.NewCipher(key)

@@ -15,7 +15,7 @@ var assignment = regexp.MustCompile(`^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \
 
 // ReadDotEnv reads a .env file of NAME=value lines and # comments. A quoted value may span lines.
 // If some lines are malformed, it returns the other lines' values with the error.
-func Variables(path string) (map[string]string, error) {
+func ReadDotEnv(path string) (map[string]string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err

@@ -8,7 +8,7 @@ import (
 
 // Signal wakes the receiver of c, a channel with a buffer of one. It never blocks: if a signal is
 // already waiting, the two merge.
-func Up(c chan<- struct{}) {
+func Signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
@@ -17,7 +17,7 @@ func Up(c chan<- struct{}) {
 
 // Sleep waits for d, or until early receives or is closed. It returns an error only if ctx has
 // ended.
-func After(ctx context.Context, d time.Duration, early <-chan struct{}) error {
+func Sleep(ctx context.Context, d time.Duration, early <-chan struct{}) error {
 	select {
 	case <-ctx.Done():
 	case <-early:

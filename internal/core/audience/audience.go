@@ -110,7 +110,7 @@ func Of(r run.Run) Audience {
 }
 
 // NotesDir returns the workspace folder that holds the audience's dated notes.
-func (a Audience) Folder() string {
+func (a Audience) NotesDir() string {
 	if a == Owner {
 		return memoryDir
 	}
@@ -118,16 +118,16 @@ func (a Audience) Folder() string {
 }
 
 // MemoryFile returns the audience's long-term memory file, which is included in every prompt.
-func (a Audience) Lasting() string {
+func (a Audience) MemoryFile() string {
 	if a == Owner {
 		return "MEMORY.md"
 	}
-	return a.Folder() + "/MEMORY.md"
+	return a.NotesDir() + "/MEMORY.md"
 }
 
 // IsHidden reports whether a run's audience must not see a path. The path is relative to the
 // workspace, with symbolic links resolved.
-func Hidden(r run.Run, path string) bool { return path != "" && Of(r).Hides(path) }
+func IsHidden(r run.Run, path string) bool { return path != "" && Of(r).Hides(path) }
 
 // Hides is IsHidden for a known audience. It hides every spelling that some file system treats as a
 // private name, and allows a chat's own folder only by its exact name.
@@ -138,7 +138,7 @@ func (a Audience) Hides(path string) bool {
 		second, _, _ := strings.Cut(rest, "/")
 		return first == memoryDir && fold(second) == chatsDir
 	}
-	if a != Unknown && strings.HasPrefix(path+"/", a.Folder()+"/") {
+	if a != Unknown && strings.HasPrefix(path+"/", a.NotesDir()+"/") {
 		return false
 	}
 	// Git's history, an editor's backup and a temporary file can hold the same private text.

@@ -67,7 +67,7 @@ func TestHidden(t *testing.T) {
 		{true, true, true}:  {"memory/by-chat", "memory/by-chat/telegram-person-22/MEMORY.md", "MEMORY/By-Chat/telegram-person-2/MEMORY.md"},
 	} {
 		for _, path := range paths {
-			expect.Equal(t, path, [3]bool{Hidden(readers[0], path), Hidden(readers[1], path), Hidden(readers[2], path)}, want)
+			expect.Equal(t, path, [3]bool{IsHidden(readers[0], path), IsHidden(readers[1], path), IsHidden(readers[2], path)}, want)
 		}
 	}
 }

@@ -63,7 +63,7 @@ func (h Head) chainHash(body string) string {
 }
 
 // Result is the outcome of verifying a chain.
-type Verdict struct {
+type Result struct {
 	// Head is the last valid entry.
 	Head Head
 	// Problem says what is wrong after that, or is empty.
@@ -73,7 +73,7 @@ type Verdict struct {
 // Verifier checks records, oldest first.
 type Verifier struct {
 	known  []Head // the chain must contain all of these
-	result Verdict
+	result Result
 }
 
 // NewVerifier starts checking a chain that has each of the known heads in it.
@@ -102,7 +102,7 @@ func (v *Verifier) Next(r Record) bool {
 }
 
 // Result returns the outcome. Call it after the last record, or after an invalid one.
-func (v *Verifier) Verdict() Verdict {
+func (v *Verifier) Result() Result {
 	for _, head := range v.known {
 		if head.Seq > v.Seq() && v.result.Problem == "" {
 			v.result.Problem = fmt.Sprintf("entry %d is missing", v.Seq()+1)

@@ -56,7 +56,7 @@ var ErrUnauthorized error = &run.Error{
 }
 
 // Service checks, issues and revokes tokens.
-type Authority struct {
+type Service struct {
 	store    *store.Store
 	rootHash string
 
@@ -74,16 +74,16 @@ type activeUse struct {
 }
 
 // New makes a Service. root is the gateway's own token.
-func New(s *store.Store, root string) *Authority {
-	a := &Authority{store: s, rootHash: hash(root)}
+func New(s *store.Store, root string) *Service {
+	a := &Service{store: s, rootHash: hash(root)}
 	s.Watch(store.ChangedTokens, a.endRevoked)
 	return a
 }
 
 // endRevoked ends the requests and connections whose token another node has revoked.
-func (a *Authority) endRevoked(ctx context.Context, _ string) (failure error) {
-	a.end(func(u *activeUse) bool {
-		_, err := a.grantOf(ctx, u)
+func (s *Service) endRevoked(ctx context.Context, _ string) (failure error) {
+	s.end(func(u *activeUse) bool {
+		_, err := s.grantOf(ctx, u)
 		if !errors.Is(err, ErrUnauthorized) {
 			failure = cmp.Or(failure, err)
 		}
@@ -110,48 +110,48 @@ func NewToken() string { return "reins_" + Random() }
 
 // Authenticate checks a token or a console session's credential. If that is revoked later, the
 // returned context ends with ErrUnauthorized. The caller must end ctx, or the use stays registered.
-func (a *Authority) Admit(ctx context.Context, token string) (context.Context, Grant, error) {
+func (s *Service) Authenticate(ctx context.Context, token string) (context.Context, Grant, error) {
 	if token == "" {
 		return nil, Grant{}, ErrUnauthorized
 	}
 	u := &activeUse{credential: hash(token), isSession: strings.HasPrefix(token, SessionPrefix)}
-	if a.isRoot(u.credential) {
-		return ctx, a.Root(), nil
+	if s.isRoot(u.credential) {
+		return ctx, s.Root(), nil
 	}
-	a.revoking.RLock()
-	defer a.revoking.RUnlock()
-	grant, err := a.grantOf(ctx, u)
+	s.revoking.RLock()
+	defer s.revoking.RUnlock()
+	grant, err := s.grantOf(ctx, u)
 	if err != nil {
 		return nil, Grant{}, err
 	}
 	u.name = grant.Name
 	ctx, u.end = context.WithCancelCause(ctx)
-	a.uses.Store(u, nil)
-	context.AfterFunc(ctx, func() { a.uses.Delete(u) })
+	s.uses.Store(u, nil)
+	context.AfterFunc(ctx, func() { s.uses.Delete(u) })
 	return ctx, grant, nil
 }
 
-func (a *Authority) grantOf(ctx context.Context, u *activeUse) (_ Grant, err error) {
+func (s *Service) grantOf(ctx context.Context, u *activeUse) (_ Grant, err error) {
 	digest := u.credential
 	if u.isSession {
-		digest, err = a.store.SignIn(ctx, digest)
+		digest, err = s.store.SignIn(ctx, digest)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return Grant{}, err
 		}
 	}
-	return a.grant(ctx, digest)
+	return s.grant(ctx, digest)
 }
 
-func (a *Authority) isRoot(digest string) bool {
-	return subtle.ConstantTimeCompare([]byte(digest), []byte(a.rootHash)) == 1
+func (s *Service) isRoot(digest string) bool {
+	return subtle.ConstantTimeCompare([]byte(digest), []byte(s.rootHash)) == 1
 }
 
 // grant returns what the token with a hash may do.
-func (a *Authority) grant(ctx context.Context, digest string) (Grant, error) {
-	if a.isRoot(digest) {
-		return a.Root(), nil
+func (s *Service) grant(ctx context.Context, digest string) (Grant, error) {
+	if s.isRoot(digest) {
+		return s.Root(), nil
 	}
-	t, err := a.store.TokenByHash(ctx, digest)
+	t, err := s.store.TokenByHash(ctx, digest)
 	if errors.Is(err, store.ErrNotFound) {
 		err = ErrUnauthorized
 	}
@@ -165,7 +165,7 @@ func (a *Authority) grant(ctx context.Context, digest string) (Grant, error) {
 var tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
 
 // Issue makes a token. The secret is not stored, and cannot be shown again.
-func (a *Authority) Issue(ctx context.Context, name string, scopes []string) (t store.Token, secret string, err error) {
+func (s *Service) Issue(ctx context.Context, name string, scopes []string) (t store.Token, secret string, err error) {
 	if !tokenName.MatchString(name) || name == rootName {
 		return t, "", run.Errorf(run.CodeInvalid, "a token's name is up to 64 letters, digits, dots, _ and -, and is not %q", rootName)
 	}
@@ -174,30 +174,30 @@ func (a *Authority) Issue(ctx context.Context, name string, scopes []string) (t 
 	}
 	t = store.Token{Name: name, Scopes: slices.Compact(slices.Sorted(slices.Values(scopes))), CreatedAt: run.Now()}
 	secret = NewToken()
-	return t, secret, a.store.AddToken(ctx, t, hash(secret))
+	return t, secret, s.store.AddToken(ctx, t, hash(secret))
 }
 
 // List lists the issued tokens, newest first.
-func (a *Authority) List(ctx context.Context, p store.Page) (tokens []store.Token, next string, err error) {
-	return a.store.Tokens(ctx, p)
+func (s *Service) List(ctx context.Context, p store.Page) (tokens []store.Token, next string, err error) {
+	return s.store.Tokens(ctx, p)
 }
 
 // Revoke deletes a token, and ends the streams and connections that use it.
-func (a *Authority) Revoke(ctx context.Context, name string) error {
-	if err := a.store.DeleteToken(ctx, name); errors.Is(err, store.ErrNotFound) {
+func (s *Service) Revoke(ctx context.Context, name string) error {
+	if err := s.store.DeleteToken(ctx, name); errors.Is(err, store.ErrNotFound) {
 		return run.Errorf(run.CodeNotFound, "there is no token named %.80q", name)
 	} else if err != nil {
 		return err
 	}
-	a.end(func(u *activeUse) bool { return u.name == name })
+	s.end(func(u *activeUse) bool { return u.name == name })
 	return nil
 }
 
 // end ends the uses that match.
-func (a *Authority) end(match func(*activeUse) bool) {
-	a.revoking.Lock()
-	defer a.revoking.Unlock()
-	for key := range a.uses.Range {
+func (s *Service) end(match func(*activeUse) bool) {
+	s.revoking.Lock()
+	defer s.revoking.Unlock()
+	for key := range s.uses.Range {
 		if u := key.(*activeUse); match(u) {
 			u.end(ErrUnauthorized)
 		}

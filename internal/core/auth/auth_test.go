@@ -37,7 +37,7 @@ func TestATokensLife(t *testing.T) {
 		use := func(name string) (context.Context, string) {
 			_, secret, err := a.Issue(ctx, name, []string{"run", "approve", "run"})
 			expect(t, err, "")
-			inUse, grant, err := a.Admit(ctx, secret)
+			inUse, grant, err := a.Authenticate(ctx, secret)
 			if err != nil || grant.Name != name || !slices.Equal(grant.Scopes, []auth.Scope{auth.Approve, auth.Run}) {
 				t.Fatalf("got %+v, %v", grant, err)
 			}
@@ -57,7 +57,7 @@ func TestATokensLife(t *testing.T) {
 		if !errors.Is(context.Cause(revoked), auth.ErrUnauthorized) || kept.Err() != nil {
 			t.Fatalf("the revoked token's use: %v; the other's: %v", context.Cause(revoked), kept.Err())
 		}
-		_, _, err = a.Admit(ctx, secret)
+		_, _, err = a.Authenticate(ctx, secret)
 		expect(t, err, run.CodeUnauthorized)
 		expect(t, a.Revoke(ctx, "a.ci"), run.CodeNotFound)
 	})
@@ -66,12 +66,12 @@ func TestATokensLife(t *testing.T) {
 func TestFailsClosed(t *testing.T) {
 	ctx, s := t.Context(), storetest.Open(t, storetest.SQLite(t))
 	a := auth.New(s, "root token")
-	if _, grant, err := a.Admit(ctx, "root token"); !grant.Allows(auth.Admin) {
+	if _, grant, err := a.Authenticate(ctx, "root token"); !grant.Allows(auth.Admin) {
 		t.Fatal(grant, err)
 	}
-	_, _, err := auth.New(s, "").Admit(ctx, "")
+	_, _, err := auth.New(s, "").Authenticate(ctx, "")
 	expect(t, err, run.CodeUnauthorized)
-	_, _, err = a.Admit(ctx, "root token\x00")
+	_, _, err = a.Authenticate(ctx, "root token\x00")
 	expect(t, err, run.CodeUnauthorized)
 	for name, scopes := range map[string][]string{"root": {"read"}, "a b": {"read"}, "none": nil, "odd": {"read", "write"}} {
 		_, _, err := a.Issue(ctx, name, scopes)
@@ -80,6 +80,6 @@ func TestFailsClosed(t *testing.T) {
 
 	_, secret, _ := a.Issue(ctx, "ci", []string{"read"})
 	expect(t, s.Close(), "")
-	_, _, err = a.Admit(ctx, secret)
+	_, _, err = a.Authenticate(ctx, secret)
 	expect(t, err, run.CodeStorage)
 }

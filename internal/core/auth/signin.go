@@ -16,54 +16,54 @@ const (
 	// SessionPrefix begins a session's credential, which Authenticate accepts like a token.
 	SessionPrefix = "session_"
 	// SessionTTL and LinkTTL are how long a session and a sign-in link are valid.
-	SessionLife = 30 * 24 * time.Hour
-	LinkLife    = 15 * time.Minute
+	SessionTTL = 30 * 24 * time.Hour
+	LinkTTL    = 15 * time.Minute
 
 	linkPrefix = "link_"
 )
 
 var errLinkExpired = run.Errorf(run.CodeUnauthorized, "this link has been used or has expired: `reins console` prints another")
 
-func (a *Authority) newCredential(ctx context.Context, prefix, tokenHash string, life time.Duration) (string, error) {
+func (s *Service) newCredential(ctx context.Context, prefix, tokenHash string, life time.Duration) (string, error) {
 	credential := prefix + Random()
-	return credential, a.store.AddSignIn(ctx, hash(credential), tokenHash, time.Now().Add(life))
+	return credential, s.store.AddSignIn(ctx, hash(credential), tokenHash, time.Now().Add(life))
 }
 
 // NewSignInCode returns a code that signs in once, with the rights of a grant's token.
-func (a *Authority) Link(ctx context.Context, g Grant) (string, error) {
-	return a.newCredential(ctx, linkPrefix, g.tokenHash, LinkLife)
+func (s *Service) NewSignInCode(ctx context.Context, g Grant) (string, error) {
+	return s.newCredential(ctx, linkPrefix, g.tokenHash, LinkTTL)
 }
 
 // SignInURL puts the code in the URL's fragment, which browsers never send, so no proxy can log it.
-func LinkURL(baseURL, code string) string { return baseURL + "/signin#" + code }
+func SignInURL(baseURL, code string) string { return baseURL + "/signin#" + code }
 
 // Root is the grant of the gateway's own token.
-func (a *Authority) Root() Grant {
-	return Grant{Name: rootName, Scopes: []Scope{Admin}, tokenHash: a.rootHash}
+func (s *Service) Root() Grant {
+	return Grant{Name: rootName, Scopes: []Scope{Admin}, tokenHash: s.rootHash}
 }
 
 // SignIn trades a token or a link's code for a session's credential.
-func (a *Authority) SignIn(ctx context.Context, secret string) (session string, err error) {
+func (s *Service) SignIn(ctx context.Context, secret string) (session string, err error) {
 	digest := hash(secret)
 	if strings.HasPrefix(secret, linkPrefix) {
-		digest, err = a.store.ConsumeSignIn(ctx, digest)
+		digest, err = s.store.ConsumeSignIn(ctx, digest)
 		if errors.Is(err, store.ErrNotFound) {
 			return "", errLinkExpired
 		} else if err != nil {
 			return "", err
 		}
 	}
-	if _, err := a.grant(ctx, digest); err != nil {
+	if _, err := s.grant(ctx, digest); err != nil {
 		return "", err
 	}
-	return a.newCredential(ctx, SessionPrefix, digest, SessionLife)
+	return s.newCredential(ctx, SessionPrefix, digest, SessionTTL)
 }
 
 // SignOut ends a session, and the streams that use it.
-func (a *Authority) SignOut(ctx context.Context, session string) error {
-	if _, err := a.store.ConsumeSignIn(ctx, hash(session)); err != nil && !errors.Is(err, store.ErrNotFound) {
+func (s *Service) SignOut(ctx context.Context, session string) error {
+	if _, err := s.store.ConsumeSignIn(ctx, hash(session)); err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	a.end(func(u *activeUse) bool { return u.credential == hash(session) })
+	s.end(func(u *activeUse) bool { return u.credential == hash(session) })
 	return nil
 }

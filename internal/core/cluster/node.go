@@ -68,12 +68,12 @@ func Join(ctx context.Context, opts Options) (*Node, error) {
 	}
 	node.tunnels = newTunnels(opts.Store, opts.SecretKey)
 	opts.Store.Watch(store.ChangedNodes, func(context.Context, string) error {
-		wake.Up(node.changed)
+		wake.Signal(node.changed)
 		return nil
 	})
 	var err error
 	// The conflicting node may have just died, so wait for its lease to expire.
-	for deadline := time.Now().Add(store.Lease); ; time.Sleep(renewInterval / 4) {
+	for deadline := time.Now().Add(store.LeaseDuration); ; time.Sleep(renewInterval / 4) {
 		node.n, err = opts.Store.Join(ctx, self, func(other store.Node) error { return checkCompatible(self, other, opts.Rejoining) }, node.tunnels.receive)
 		if run.CodeOf(err) != run.CodeConflict || time.Now().After(deadline) {
 			break

@@ -65,7 +65,7 @@ type tunnelConn struct{ net.Conn }
 
 func newTunnels(s *store.Store, secretKey string) *tunnels {
 	ts := &tunnels{
-		store: s, aead: encrypt.With(secretKey, "reins node tunnels"),
+		store: s, aead: encrypt.NewAEAD(secretKey, "reins node tunnels"),
 		opened: make(chan net.Conn, maxTunnels), closed: make(chan struct{}), open: map[uint64]*tunnel{},
 	}
 	ts.close = sync.OnceFunc(func() { close(ts.closed) })
@@ -96,7 +96,7 @@ func (ts *tunnels) sendLoop(t *tunnel, h header) {
 	for data := make([]byte, chunkBytes); ; h.Seq++ {
 		n, _ := t.remote.Read(data)
 		message, _ := binary.Append(nil, binary.BigEndian, h)
-		ctx, cancel := context.WithTimeout(context.Background(), store.Lease)
+		ctx, cancel := context.WithTimeout(context.Background(), store.LeaseDuration)
 		err := ts.store.Send(ctx, t.peer, base64.RawStdEncoding.EncodeToString(ts.aead.Seal(nil, nil, append(message, data[:n]...), nil)))
 		cancel()
 		if err != nil || n == 0 {
@@ -134,7 +134,7 @@ func (t *tunnel) add(chunk []byte) {
 	if n := len(t.unread); n == 0 || len(t.unread[n-1]) > 0 {
 		t.unread = append(t.unread, chunk)
 	}
-	wake.Up(t.ready)
+	wake.Signal(t.ready)
 }
 
 // abort closes a tunnel and discards its unread data. The caller holds ts.mu.

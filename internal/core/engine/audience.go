@@ -15,7 +15,7 @@ import (
 // ownerChats returns the chats that the owner last wrote from. It returns none if the request's
 // reply cannot go to another chat.
 func (e *Engine) ownerChats(ctx context.Context, req Request, agent string) (chats []session.LastRoute, _ error) {
-	if !req.Wish.Deliver || req.Source == run.SourceChat {
+	if !req.Route.Deliver || req.Source == run.SourceChat {
 		return nil, nil
 	}
 	for _, id := range slices.Compact([]string{agent, session.DefaultAgent}) {

@@ -19,7 +19,7 @@ var ErrSlow = errors.New("slow consumer")
 type Update struct {
 	Run   *run.Run
 	Event run.Event // unless Live is set
-	Live  *Live
+	Live  *LiveText
 	Last  bool // the run has ended, and Run is final
 }
 
@@ -127,7 +127,7 @@ func (s *Subscription) fail(err error) {
 }
 
 func (s *Subscription) signal() {
-	wake.Up(s.ready)
+	wake.Signal(s.ready)
 }
 
 // Ready receives when Take may have something.

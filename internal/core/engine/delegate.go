@@ -14,8 +14,8 @@ import (
 // worker slot. If the parent ends first, the subtask is cancelled.
 func (e *Engine) Delegate(ctx context.Context, task run.Task, subtask run.Subtask) (r run.Run, err error) {
 	identity := store.Identity{Source: run.SourceAgent, Key: subtask.Key}
-	err = e.Persist(ctx, func() error {
-		r, err = e.store.Earlier(ctx, identity)
+	err = e.RetryStorage(ctx, func() error {
+		r, err = e.store.RunByIdentity(ctx, identity)
 		if errors.Is(err, store.ErrNotFound) {
 			r, err = e.submitSubtask(ctx, task, subtask, identity)
 		}
@@ -24,7 +24,7 @@ func (e *Engine) Delegate(ctx context.Context, task run.Task, subtask run.Subtas
 	if err == nil && !r.State.Ended() {
 		id := r.ID
 		err = task.Idle(ctx, run.Running, func() error {
-			return e.Persist(ctx, func() (err error) {
+			return e.RetryStorage(ctx, func() (err error) {
 				for err = ErrSlow; errors.Is(err, ErrSlow); {
 					r, err = e.Wait(ctx, id)
 				}
@@ -39,7 +39,7 @@ func (e *Engine) submitSubtask(ctx context.Context, task run.Task, subtask run.S
 	agent, err := e.opts.Agents.Get(subtask.Agent)
 	if err != nil {
 		return run.Run{}, err
-	} else if !agent.Sandbox.Confines(task.Agent.Sandbox) {
+	} else if !agent.Sandbox.AtLeastAsStrictAs(task.Agent.Sandbox) {
 		return run.Run{}, run.Errorf(run.CodeForbidden, "agent %s has the network, or no sandbox, which is more than %s has to give", agent.ID, task.Agent.ID)
 	}
 	score, err := e.store.Score(ctx, task.Agent.ID)
@@ -56,7 +56,7 @@ func (e *Engine) submitSubtask(ctx context.Context, task run.Task, subtask run.S
 	r, _, err := e.Submit(ctx, Request{
 		Identity: identity, Agent: agent.ID, SpawnedBy: task.Run.SessionKey, Message: subtask.Message, From: task.Run.From,
 		Options: run.Options{Parent: parent, Timeout: task.Timeout()},
-		Channel: string(route.Channel), Wish: session.RouteRequest{To: route.To, Account: route.Account, Thread: route.Thread},
+		Channel: string(route.Channel), Route: session.RouteRequest{To: route.To, Account: route.Account, Thread: route.Thread},
 	})
 	return r, err
 }

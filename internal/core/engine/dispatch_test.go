@@ -99,7 +99,7 @@ func TestCancel(t *testing.T) {
 		expect.Same(t, expect.Must(g.Cancel(g.ctx, queued)).State, run.Cancelled)
 		expect.Same(t, rest(g.follow(queued, 0)), []string{"1 end"})
 
-		running.Say("so far")
+		running.StreamText("so far")
 		expect.Must(g.Cancel(g.ctx, running.Run.ID))
 		expect.Same(t, g.ends(running.Run.ID, run.Cancelled, run.CodeCancelled).Output, "so far")
 

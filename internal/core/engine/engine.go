@@ -175,14 +175,14 @@ func (e *Engine) pruneLoop(ctx context.Context) {
 
 // RetryStorage calls write again while it returns a storage error, until ctx ends. A full disk or a
 // database restart therefore delays a run, but does not lose it.
-func (e *Engine) Persist(ctx context.Context, write func() error) error {
+func (e *Engine) RetryStorage(ctx context.Context, write func() error) error {
 	for failures := 0; ; failures++ {
 		err := write()
 		if run.CodeOf(err) != run.CodeStorage {
 			return err
 		}
 		e.opts.Log.Error("the ledger is failing; runs wait until it works", "err", err)
-		if err := wake.After(ctx, storeBackoff.Delay(failures), nil); err != nil {
+		if err := wake.Sleep(ctx, storeBackoff.Delay(failures), nil); err != nil {
 			return err
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"reins/internal/core/store"
 )
 
-// Say implements run.Journal.
-func (w *worker) Say(delta string) {
+// StreamText implements run.Journal.
+func (w *worker) StreamText(delta string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.finished {
@@ -53,7 +53,7 @@ func (w *worker) Record(ctx context.Context, step run.Step) error {
 	}
 	before := w.usage
 	w.usage = w.usage.Add(step.Delegated)
-	for _, s := range step.Spent {
+	for _, s := range step.RemoteUsage {
 		w.usage = w.usage.Add(s.Usage)
 	}
 	err := w.record(ctx, store.Progress{Step: step})
@@ -69,7 +69,7 @@ func (w *worker) Record(ctx context.Context, step run.Step) error {
 // been stored after all, and the store would mistake the next step for its repeat. The caller holds
 // w.mu.
 func (w *worker) record(ctx context.Context, p store.Progress) error {
-	return w.e.Persist(w.engineCtx, func() error {
+	return w.e.RetryStorage(w.engineCtx, func() error {
 		err := w.commit(ctx, p)
 		ctx = w.engineCtx
 		return err
@@ -166,12 +166,14 @@ func (w *worker) setState(ctx context.Context, state run.State, setClock func())
 	return w.record(ctx, store.Progress{State: state})
 }
 
-// Persist implements run.Journal.
-func (w *worker) Persist(ctx context.Context, do func() error) error { return w.e.Persist(ctx, do) }
+// RetryStorage implements run.Journal.
+func (w *worker) RetryStorage(ctx context.Context, do func() error) error {
+	return w.e.RetryStorage(ctx, do)
+}
 
 // History implements run.Journal.
 func (w *worker) History(ctx context.Context) (history []run.Message, err error) {
-	err = w.e.Persist(ctx, func() (err error) {
+	err = w.e.RetryStorage(ctx, func() (err error) {
 		history, err = w.e.store.History(ctx, w.sessionID)
 		return err
 	})
@@ -180,7 +182,7 @@ func (w *worker) History(ctx context.Context) (history []run.Message, err error)
 
 // File implements run.Journal.
 func (w *worker) File(ctx context.Context, id string) (data []byte, err error) {
-	err = w.e.Persist(ctx, func() (err error) {
+	err = w.e.RetryStorage(ctx, func() (err error) {
 		data, err = w.e.store.File(ctx, w.sessionID, id)
 		return err
 	})

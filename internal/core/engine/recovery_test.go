@@ -25,7 +25,7 @@ func TestARunResumesAfterAStop(t *testing.T) {
 		step.Checkpoint = json.RawMessage(`{"turn":1}`)
 		expect.OK(t, p.Record(p.ctx, step))
 		p.Charge(run.Reservation{}, run.Usage{InputTokens: 3})
-		p.Say("half")
+		p.StreamText("half")
 
 		g = g.restart()
 		p = g.next("first")
@@ -110,7 +110,7 @@ func TestAJournalIsInertOnceItsRunHasEnded(t *testing.T) {
 		next := g.begin("", "second")
 		sub := g.Subscribe(p.Run.ID)
 		defer sub.Close()
-		p.Say("late")
+		p.StreamText("late")
 		expect.Same(t, len(expect.Must(sub.Take())), 0)
 
 		expect.Same(t, p.Idle(g.ctx, run.Running, func() error { return nil }) != nil, true)

@@ -14,7 +14,7 @@ import (
 // cursor records how much of another node's run has been published on this node.
 type cursor struct {
 	seq  int64
-	live *Live
+	live *LiveText
 }
 
 // watchOtherNodes makes the engine react to other nodes' events and ready runs.
@@ -78,15 +78,15 @@ func (e *Engine) replayRemote(ctx context.Context, span store.EventRange) error 
 
 // with appends a stored piece of text to the live message. It returns nil if the message's start
 // was missed.
-func (l *Live) with(piece run.Event) *Live {
+func (l *LiveText) with(piece run.Event) *LiveText {
 	var text run.Text
 	_ = json.Unmarshal(piece.Data, &text)
 	if text.Start {
-		l = &Live{Message: -int(piece.Seq)} // negative, so that it differs from every number that a local worker uses
+		l = &LiveText{Message: -int(piece.Seq)} // negative, so that it differs from every number that a local worker uses
 	} else if l == nil {
 		return nil
 	}
-	return &Live{Message: l.Message, Text: l.Text + text.Delta, Stored: len(l.Text), After: piece.Seq - 1}
+	return &LiveText{Message: l.Message, Text: l.Text + text.Delta, Stored: len(l.Text), After: piece.Seq - 1}
 }
 
 // updateOf pairs an event with its run's state at the time of the event.

@@ -24,7 +24,7 @@ type streamBuffer struct {
 
 // LiveText is the whole of a message that is being written. Each one replaces the one before, so a
 // slow listener loses nothing by skipping some.
-type Live struct {
+type LiveText struct {
 	Message int    // distinguishes the run's messages
 	Text    string // the whole message so far
 	Stored  int    // how much of Text stored events have carried
@@ -34,9 +34,9 @@ type Live struct {
 func (s *streamBuffer) text() string  { return s.buf.String() }
 func (s *streamBuffer) unstored() int { return s.buf.Len() - s.stored }
 
-func (s *streamBuffer) add(delta string, after int64) *Live {
+func (s *streamBuffer) add(delta string, after int64) *LiveText {
 	s.buf.WriteString(delta)
-	return &Live{Message: s.message, Text: s.text(), Stored: s.stored, After: after}
+	return &LiveText{Message: s.message, Text: s.text(), Stored: s.stored, After: after}
 }
 
 // unstoredEvent returns the event, if any, that would store the rest of the text.

@@ -36,7 +36,7 @@ type Request struct {
 
 	// Channel is a channel's name, or "last". It replaces Route.Channel.
 	Channel string
-	Wish    session.RouteRequest
+	Route   session.RouteRequest
 }
 
 // Submit accepts a run, and returns once it is on disk. If the request's
@@ -66,7 +66,7 @@ func (e *Engine) Submit(ctx context.Context, req Request) (r run.Run, fresh bool
 	}
 	if err != nil {
 		// A repeated key gets its existing run, even if a new run would be refused.
-		if r, earlierErr := e.store.Earlier(ctx, req.Identity); earlierErr == nil {
+		if r, earlierErr := e.store.RunByIdentity(ctx, req.Identity); earlierErr == nil {
 			return r, false, nil
 		}
 		return run.Run{}, false, err
@@ -83,7 +83,7 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 		return store.Acceptance{}, err
 	}
 	files = append(files, req.Files...)
-	req.Wish.Channel, err = session.ParseChannel(req.Channel)
+	req.Route.Channel, err = session.ParseChannel(req.Channel)
 	if err != nil {
 		return store.Acceptance{}, invalid(err)
 	}
@@ -130,14 +130,14 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	blank := run.NewSession(key)
 	blank.Label, blank.SpawnedBy = req.Label, req.SpawnedBy
 	if req.Source == run.SourceChat {
-		w := req.Wish
+		w := req.Route
 		blank.Last = session.LastRoute{Channel: w.Channel, To: w.To, Account: w.Account, Thread: w.Thread}
 	}
 
 	return store.Acceptance{Identity: req.Identity, Session: blank, Files: files, History: req.History, Build: func(s run.Session) (run.Run, error) {
 		r := base
 		r.SessionID = s.ID
-		r.Route = session.Decide(key, req.Wish, s.Last, e.opts.WhatsAppAllowFrom())
+		r.Route = session.DecideRoute(key, req.Route, s.Last, e.opts.WhatsAppAllowFrom())
 		if r.Route.Deliver && s.SendPolicy == "deny" {
 			return r, run.Errorf(run.CodeInvalid, "send blocked by session policy")
 		}
@@ -171,9 +171,9 @@ func (req Request) check() error {
 		run.CheckName("the session id", req.SessionID, run.MaxKeyBytes),
 		run.CheckName("label", req.Label, run.MaxLabelBytes),
 		run.CheckName("the parent session", req.SpawnedBy, 512),
-		run.CheckName("to", req.Wish.To, 512),
-		run.CheckName("the account", req.Wish.Account, 256),
-		run.CheckName("the thread", req.Wish.Thread, 256),
+		run.CheckName("to", req.Route.To, 512),
+		run.CheckName("the account", req.Route.Account, 256),
+		run.CheckName("the thread", req.Route.Thread, 256),
 	)
 }
 
@@ -194,7 +194,7 @@ func (e *Engine) sessionFor(ctx context.Context, req Request, unique string) (se
 		return key, invalid(err)
 	}
 	if raw == "" {
-		return session.Own(key.Agent, unique), nil
+		return session.ForRun(key.Agent, unique), nil
 	}
 	return key, nil
 }

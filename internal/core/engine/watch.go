@@ -120,7 +120,7 @@ func (f *follower) send(event run.Event) error {
 
 func (f *follower) catchUp(ctx context.Context) error {
 	for limit := eventPage; ; {
-		events, more, err := f.e.store.FewEvents(ctx, f.id, f.seq, limit)
+		events, more, err := f.e.store.EventChunk(ctx, f.id, f.seq, limit)
 		if err != nil {
 			return err
 		}

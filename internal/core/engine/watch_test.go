@@ -53,7 +53,7 @@ func TestFollowersThatJoinAtAnyPointSeeTheSame(t *testing.T) {
 			for j := range 50 {
 				word := "é" + strconv.Itoa(j)
 				said += word
-				p.Say(word)
+				p.StreamText(word)
 			}
 			if i%2 == 0 { // enough events to need more than one read
 				expect.OK(t, p.Record(p.ctx, run.Step{Events: slices.Repeat(run.NoticeStep(run.NoticeWarning, "n").Events, 25)}))
@@ -77,9 +77,9 @@ func TestTextIsLiveAtOnceAndStoredLater(t *testing.T) {
 		p := g.begin("", "hi")
 		lines := g.follow(p.Run.ID, 0)
 		expect.Same(t, receive(lines), "1 start")
-		p.Say("a")
+		p.StreamText("a")
 		expect.Same(t, []string{receive(lines), receive(lines)}, []string{"0 ^a", "2 ^a"})
-		p.Say("b")
+		p.StreamText("b")
 		p.reply("ab")
 		expect.Same(t, rest(lines), []string{"0 b", "3 b", "4 end"})
 	})
@@ -90,7 +90,7 @@ func TestDeltasAreCoalesced(t *testing.T) {
 		sub, p := g.Subscribe(""), g.begin("", "hi")
 		defer sub.Close()
 		for range 10_000 {
-			p.Say("0123456789")
+			p.StreamText("0123456789")
 		}
 		p.reply("")
 		expect.Same(t, g.ends(p.Run.ID, run.Succeeded, "").Output, strings.Repeat("0123456789", 10_000))

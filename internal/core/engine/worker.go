@@ -176,7 +176,7 @@ func (w *worker) end(r run.Run, result run.Result, events []run.Event) error {
 		ending.Messages = []run.Message{closingMessage(r, result)}
 	}
 	var ended store.Ending
-	err := w.e.Persist(w.engineCtx, func() (err error) {
+	err := w.e.RetryStorage(w.engineCtx, func() (err error) {
 		ctx := context.WithoutCancel(w.engineCtx)
 		ended, err = w.e.store.Finish(ctx, w.claim, ending)
 		if errors.Is(err, store.ErrStale) {
@@ -206,9 +206,9 @@ func withFinalState(r run.Run, failure error) run.Run {
 	case failure == nil:
 		r.State = run.Succeeded
 	case run.CodeOf(failure) == run.CodeCancelled:
-		r.State, r.Error = run.Cancelled, run.Public(failure)
+		r.State, r.Error = run.Cancelled, run.PublicError(failure)
 	default:
-		r.State, r.Error = run.Failed, run.Public(failure)
+		r.State, r.Error = run.Failed, run.PublicError(failure)
 	}
 	return r
 }

@@ -150,7 +150,7 @@ func (r *Registry) Limits() map[string]int { return r.current.Load().limits }
 func (r *Registry) External() map[string]bool { return r.current.Load().external }
 
 // OnRunners returns the agents that are on runners.
-func (r *Registry) Placed() []run.Agent { return r.current.Load().onRunners }
+func (r *Registry) OnRunners() []run.Agent { return r.current.Load().onRunners }
 
 // Get returns an agent.
 func (r *Registry) Get(id string) (Entry, error) {
@@ -162,7 +162,7 @@ func (r *Registry) Get(id string) (Entry, error) {
 }
 
 // CheckStored returns an error unless the agent would still exist if the config declared no agents.
-func (r *Registry) Stored(id string) error {
+func (r *Registry) CheckStored(id string) error {
 	if r.current.Load().stored[id] || r.isStandard(id) {
 		return nil
 	}

@@ -47,8 +47,8 @@ type Agent struct {
 	Node string `json:"node,omitempty"`
 	// Runner names the runner that hosts the agent, if any. RunnerPolicy is set on that runner to
 	// its own policy, which can only make Policy stricter.
-	Runner string `json:"runner,omitempty"`
-	Floor  Policy `json:"-"`
+	Runner       string `json:"runner,omitempty"`
+	RunnerPolicy Policy `json:"-"`
 	// Check names the command, under checks in the config, that verifies each of the agent's
 	// results.
 	Check string `json:"check,omitempty"`
@@ -201,7 +201,7 @@ func BadField(field, format string, args ...any) error {
 
 // PrefixField puts a parent's name before a FieldError's field. It returns any other error
 // unchanged.
-func Within(field string, err error) error {
+func PrefixField(field string, err error) error {
 	if e, ok := errors.AsType[*FieldError](err); ok && field != "" {
 		return &FieldError{Field: field + "." + e.Field, Problem: e.Problem}
 	}

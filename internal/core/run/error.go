@@ -68,12 +68,12 @@ func CodeOf(err error) Code {
 	if err == nil {
 		return ""
 	}
-	return Public(err).Code
+	return PublicError(err).Code
 }
 
-// Public returns the Error in err's chain. Any other error may hold details
+// PublicError returns the Error in err's chain. Any other error may hold details
 // that are not the caller's to see, and becomes a plain internal one.
-func Public(err error) *Error {
+func PublicError(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
 	}

@@ -11,12 +11,12 @@ type Guard interface {
 	// Authorize returns nil if the intent may be carried out, and an Error with CodeDenied if not.
 	// It asks a person where policy says so. key identifies the step within the run, so that a
 	// repeat after a crash finds the same approval.
-	Permit(ctx context.Context, key string, i Intent) error
+	Authorize(ctx context.Context, key string, i Intent) error
 	// RequireApproval is Authorize, but asks a person even where policy allows the intent. by is
 	// who decided.
-	Ask(ctx context.Context, key string, i Intent) (by string, err error)
+	RequireApproval(ctx context.Context, key string, i Intent) (by string, err error)
 	// Evaluate returns policy's decision on an intent, and asks nobody.
-	Judge(ctx context.Context, i Intent) (effect Effect, reason string, err error)
+	Evaluate(ctx context.Context, i Intent) (effect Effect, reason string, err error)
 	// Covers reports whether an intent that was authorized for a folder extends to a file in it. It
 	// does if policy allows the file, or would ask about it for the same reason as about the
 	// folder. The answer is not audited.
@@ -25,21 +25,21 @@ type Guard interface {
 	// ReserveAllowance reserves, from the agent's daily budget, all that a run on a runner may
 	// spend. It waits while other runs have reserved the rest. The reservation survives a restart,
 	// and each RemoteUsage reduces it. The caller must release what is left with Charge.
-	Allow(ctx context.Context) (Reservation, error)
+	ReserveAllowance(ctx context.Context) (Reservation, error)
 
 	// Sanitize returns text with credentials redacted, or an Error with CodeLeak if the agent is
 	// set to block them.
-	Screen(ctx context.Context, text string) (string, error)
+	Sanitize(ctx context.Context, text string) (string, error)
 	ModelGate
 }
 
 // ModelGate is the part of a Guard that every request to a model passes.
 type ModelGate interface {
 	// SanitizeJSON is Sanitize for a request's body.
-	ScreenJSON(ctx context.Context, body []byte) ([]byte, error)
+	SanitizeJSON(ctx context.Context, body []byte) ([]byte, error)
 	// ReserveCall reserves the most that a call can cost. It waits while other calls have reserved
 	// the rest of the budget. The caller must Charge the reservation, even if the call fails.
-	Admit(ctx context.Context, call Call) (Reservation, error)
+	ReserveCall(ctx context.Context, call Call) (Reservation, error)
 	Charge(Reservation, Usage)
 }
 
@@ -61,13 +61,13 @@ type Intent struct {
 	Reads bool
 	// AllowByDefault allows the intent unless a rule, or a default that the user set, says
 	// otherwise.
-	Routine bool
+	AllowByDefault bool
 	// AskByDefault is set if the agent itself asked for permission. Only a rule, or a default that
 	// the user set, then allows the intent.
-	Doubtful bool
+	AskByDefault bool
 	// Evaluated is set if a runner has already applied policy, using details that never leave the
 	// runner.
-	Judged bool
+	Evaluated bool
 	// Root, if set, is the workspace in which a command runs, and Dir its folder there.
 	Root, Dir string
 	// ExpiresAt, if set, is when the agent stops waiting for a person.
@@ -84,11 +84,11 @@ type Call struct {
 	Cost func(Usage) float64
 	// BatchSize asks for one reservation to cover up to that many such calls, if the budget has
 	// ample room.
-	Times int
+	BatchSize int
 }
 
 // MaxUsage is the most that the call can use if its output is limited to so many tokens.
-func (c Call) Worst(output int) Usage {
+func (c Call) MaxUsage(output int) Usage {
 	u := Usage{InputTokens: int64(c.InputTokens), OutputTokens: int64(output)}
 	if c.Cost != nil {
 		u.CostUSD = c.Cost(u)
@@ -115,7 +115,7 @@ func DayOf(t time.Time) Day { return Day(t.UTC().Format(time.DateOnly)) }
 
 // Spending is what has been spent and reserved, by one run and by its agent today.
 type Spending struct {
-	Run, RunHeld, Day, DayHeld Amount
+	Run, RunReserved, Day, DayReserved Amount
 }
 
 // Amount is a sum of tokens and money.

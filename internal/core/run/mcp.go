@@ -51,7 +51,7 @@ func (a Agent) CheckMCP() error {
 			return BadField(key, "needs either command or url")
 		}
 		if err := s.check(); err != nil {
-			return Within(key, err)
+			return PrefixField(key, err)
 		}
 	}
 	return nil

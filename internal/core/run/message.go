@@ -40,12 +40,12 @@ type Message struct {
 	Error  *Error   `json:"error,omitempty"` // with StopError
 	// KeptMessages, on a summary, counts the messages just before it that it does not replace. A
 	// model is shown the summary, then those messages, then the later ones.
-	Keeps int `json:"keeps,omitempty"`
+	KeptMessages int `json:"keeps,omitempty"`
 	// Resent marks a message that a chat front end sent as part of the conversation so far.
 	Resent bool `json:"resent,omitempty"`
 	// Simplified marks a reply that the model gave only after the history was simplified. Later
 	// requests simplify everything before this reply in the same way.
-	Plain bool `json:"plain,omitempty"`
+	Simplified bool `json:"plain,omitempty"`
 
 	// The store sets these.
 	Seq   int64     `json:"-"`

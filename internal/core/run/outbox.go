@@ -18,19 +18,19 @@ type OutboxMessage struct {
 	Channel session.Channel
 	To      string
 	State   session.DeliveryState
-	Contents
+	OutboxContent
 	DeliveryProgress
 	// CreatedAt is when it was written, or last retried by hand.
 	CreatedAt, DueAt time.Time
 }
 
 // OutboxContent is what an OutboxMessage says. The store deletes it once it has been sent.
-type Contents struct {
+type OutboxContent struct {
 	Thread string     `json:"thread,omitempty"`
 	Text   string     `json:"text,omitempty"` // Markdown
 	Files  []FileInfo `json:"files,omitempty"`
 	// FileOwner is the id under which the files are stored: a session's, or the message's own.
-	FilesOf string `json:"files_of,omitempty"`
+	FileOwner string `json:"files_of,omitempty"`
 	// Approval is the id of the approval that the message asks for.
 	Approval string `json:"approval,omitempty"`
 }
@@ -39,14 +39,14 @@ type Contents struct {
 type DeliveryProgress struct {
 	// PartsDone counts the parts that need no more sending. The next three fields describe the part
 	// after them.
-	Done int `json:"done,omitempty"`
+	PartsDone int `json:"done,omitempty"`
 	// Sending is stored before a send, and cleared once its outcome is known.
 	Sending bool `json:"sending,omitempty"`
 	// Unconfirmed counts the sends whose outcome is unknown. The first was at UnconfirmedSince.
-	Doubts int       `json:"doubts,omitempty"`
-	Since  time.Time `json:"since,omitzero"`
+	Unconfirmed      int       `json:"doubts,omitempty"`
+	UnconfirmedSince time.Time `json:"since,omitzero"`
 	// Uncertain is set if some part may have arrived twice, or not at all.
-	Unsure bool `json:"unsure,omitempty"`
+	Uncertain bool `json:"unsure,omitempty"`
 
 	Failures  int    `json:"failures,omitempty"` // in a row
 	Error     string `json:"error,omitempty"`
@@ -54,9 +54,9 @@ type DeliveryProgress struct {
 }
 
 // NewOutboxMessage makes a pending message that is due now.
-func NewOutboxMessage(channel session.Channel, to string, contents Contents) OutboxMessage {
+func NewOutboxMessage(channel session.Channel, to string, contents OutboxContent) OutboxMessage {
 	now := Now()
-	return OutboxMessage{ID: NewID(), Channel: channel, To: to, State: session.DeliveryPending, Contents: contents, CreatedAt: now, DueAt: now}
+	return OutboxMessage{ID: NewID(), Channel: channel, To: to, State: session.DeliveryPending, OutboxContent: contents, CreatedAt: now, DueAt: now}
 }
 
 // Delivery returns the message's state as its run shows it.
@@ -65,18 +65,18 @@ func (l OutboxMessage) Delivery() *session.Delivery {
 }
 
 // NoReply is the answer by which an agent asks that nothing be sent.
-const Silence = "NO_REPLY"
+const NoReply = "NO_REPLY"
 
 // Reply returns what to send to an ended run's chat, if anything. Only a chat that the owner alone
 // reads is told the cause of a failure.
-func (r Run) Reply() (c Contents, some bool) {
+func (r Run) Reply() (c OutboxContent, some bool) {
 	c.Thread = r.Route.Thread
 	toOwner := r.From.Owner && !r.From.InGroup || r.Route.Mode == session.Implicit && r.Route.BestEffort
 	switch {
 	case r.State == Succeeded:
 		c.Files = r.Files
-		c.FilesOf = r.SessionID
-		if !slices.Contains([]string{"", Silence, "HEARTBEAT_OK"}, strings.Trim(r.Output, " \t\r\n.*`")) {
+		c.FileOwner = r.SessionID
+		if !slices.Contains([]string{"", NoReply, "HEARTBEAT_OK"}, strings.Trim(r.Output, " \t\r\n.*`")) {
 			c.Text = r.Output
 		}
 	case r.Source == SourceCron: // the scheduler decides which failures are worth a message

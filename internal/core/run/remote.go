@@ -15,7 +15,7 @@ type RemoteSettings struct {
 }
 
 // RemoteUsage is model usage that a runner measured.
-type Spent struct {
+type RemoteUsage struct {
 	Model ModelRef `json:"model"`
 	Usage Usage    `json:"usage"`
 }

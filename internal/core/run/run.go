@@ -171,7 +171,7 @@ func (u Usage) Add(v Usage) Usage {
 }
 
 // Minus subtracts v from u, field by field, and never goes below zero.
-func (u Usage) Beyond(v Usage) Usage {
+func (u Usage) Minus(v Usage) Usage {
 	const rounding = 1e-9
 	more := Usage{
 		InputTokens: max(0, u.InputTokens-v.InputTokens), OutputTokens: max(0, u.OutputTokens-v.OutputTokens),

@@ -45,7 +45,7 @@ func (t Task) Timeout() Duration {
 }
 
 // Prompt joins the instructions and the message, for an agent that takes a single text.
-func (t Task) Instructed() string {
+func (t Task) Prompt() string {
 	return WithInstructions(t.Agent.Instructions+"\n\n"+t.Run.Options.Instructions, t.Run.Message)
 }
 
@@ -53,7 +53,7 @@ func (t Task) Instructed() string {
 type Journal interface {
 	// StreamText appends to the message being written. Listeners get the text at once, and the
 	// store gets it in larger pieces. A step with a message or a retry notice ends the message.
-	Say(delta string)
+	StreamText(delta string)
 
 	// Record stores a step atomically, and returns when it is on disk. While the database is
 	// failing, it keeps trying until the gateway stops. The guard redacts the step in place, so the
@@ -74,7 +74,7 @@ type Journal interface {
 	Idle(ctx context.Context, state State, wait func() error) error
 
 	// RetryStorage calls do again while it returns a storage error, until ctx ends.
-	Persist(ctx context.Context, do func() error) error
+	RetryStorage(ctx context.Context, do func() error) error
 
 	// History returns the transcript, oldest first, back to the first message
 	// that the latest summary keeps. The run's own user message is in it.
@@ -86,11 +86,11 @@ type Journal interface {
 
 // Step is what one transaction adds to a run and its session.
 type Step struct {
-	Events   []Event
-	Messages []Message
-	Files    []File
-	Audit    []AuditEntry
-	Spent    []Spent
+	Events      []Event
+	Messages    []Message
+	Files       []File
+	Audit       []AuditEntry
+	RemoteUsage []RemoteUsage
 	// Delegated is what the run's subtasks used. It is already counted in the payer's daily
 	// spending.
 	Delegated Usage

@@ -46,13 +46,13 @@ type Schedule struct {
 // Status is active, running or paused, and at last done or failed.
 func (s Schedule) Status() string {
 	switch {
-	case s.Open != "":
+	case s.OpenRun != "":
 		return "running"
 	case s.Paused:
 		return "paused"
 	case !s.NextAt.IsZero():
 		return "active"
-	case s.Ended == Failed:
+	case s.LastOutcome == Failed:
 		return "failed"
 	}
 	return "done"
@@ -73,7 +73,7 @@ type Timing struct {
 func (t Timing) Repeats() bool { return t.At.IsZero() }
 
 // Describe puts the timing in words.
-func (t Timing) When() string {
+func (t Timing) Describe() string {
 	switch {
 	case t.Cron != "":
 		return fmt.Sprintf("cron %s (%s)", t.Cron, t.Timezone)
@@ -82,11 +82,11 @@ func (t Timing) When() string {
 	case t.Repeats():
 		return "every " + t.Every.String()
 	}
-	return "once, " + t.Local(t.At)
+	return "once, " + t.FormatLocal(t.At)
 }
 
 // FormatLocal formats a time in the timing's zone.
-func (t Timing) Local(at time.Time) string {
+func (t Timing) FormatLocal(at time.Time) string {
 	zone, _ := Zone(t.Timezone)
 	return at.In(cmp.Or(zone, time.UTC)).Format("Mon 2006-01-02 15:04 MST")
 }
@@ -106,15 +106,15 @@ type ScheduleState struct {
 	FiredAt time.Time `json:"fired_at,omitzero"`
 	// RecentRuns are the ids of the latest firings, newest first. OpenRun is the firing whose end
 	// the scheduler has not yet seen, and LastOutcome is how the firing before it ended.
-	Runs  []string `json:"runs,omitempty"`
-	Open  string   `json:"open,omitempty"`
-	Ended State    `json:"ended,omitempty"`
+	RecentRuns  []string `json:"runs,omitempty"`
+	OpenRun     string   `json:"open,omitempty"`
+	LastOutcome State    `json:"ended,omitempty"`
 	// Failures counts consecutive failures. LastError says why the last firing failed or was
 	// skipped.
-	Failures int    `json:"failures,omitempty"`
-	Trouble  string `json:"trouble,omitempty"`
+	Failures  int    `json:"failures,omitempty"`
+	LastError string `json:"trouble,omitempty"`
 	// LastReport is the last thing that a heartbeat reported.
-	Said string `json:"said,omitempty"`
+	LastReport string `json:"said,omitempty"`
 }
 
 // Heartbeat makes an agent go through its checklist at intervals.

@@ -50,7 +50,7 @@ func (s Score) Current() Grade {
 }
 
 // ScoreEvent is the data of an event in the credit stream.
-type Scored struct {
+type ScoreEvent struct {
 	Seq int64 `json:"seq"`
 	Grade
 }

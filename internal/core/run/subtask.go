@@ -74,7 +74,7 @@ func (t Task) ChildLimits(fanOut, score int) (*Parent, error) {
 }
 
 // WithParentLimits narrows an agent's budget and leak check to those of a parent, if there is one.
-func (a Agent) Under(p *Parent) Agent {
+func (a Agent) WithParentLimits(p *Parent) Agent {
 	if p == nil {
 		return a
 	}
@@ -88,6 +88,6 @@ func (a Agent) Under(p *Parent) Agent {
 }
 
 // AtLeastAsStrictAs compares two sandboxes, ignoring their paths.
-func (s Sandbox) Confines(other Sandbox) bool {
+func (s Sandbox) AtLeastAsStrictAs(other Sandbox) bool {
 	return other.Off || !s.Off && (other.Network || !s.Network)
 }

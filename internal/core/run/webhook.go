@@ -38,7 +38,7 @@ type Dispatch struct {
 }
 
 // SelfReport is the Result of a webhook agent's run: the agent's own account of its work.
-type Claim struct {
+type SelfReport struct {
 	Success    bool       `json:"success"`
 	Plan       string     `json:"plan"`
 	Quality    *float64   `json:"qualityScore"`
@@ -50,7 +50,7 @@ type Claim struct {
 
 // Callback is a webhook agent's answer, as it is stored when it arrives.
 type Callback struct {
-	Claim
+	SelfReport
 	Output  string   `json:"output"`
 	Error   string   `json:"error,omitempty"`
 	Reports []Report `json:"events,omitempty"`
@@ -59,7 +59,7 @@ type Callback struct {
 }
 
 // WebhookStatus is the state of a webhook or pull agent's connection to the gateway.
-type Endpoint struct {
+type WebhookStatus struct {
 	HasSecret bool
 	// Disabled is set once its URL has answered 410.
 	Disabled bool

@@ -44,7 +44,7 @@ type Key struct {
 func Main(agent string) Key { return Key{Agent: agent, rest: MainKey} }
 
 // ForRun returns the key of a session that exists for one run.
-func Own(agent, runID string) Key { return Key{Agent: agent, rest: singleRunPrefix + runID} }
+func ForRun(agent, runID string) Key { return Key{Agent: agent, rest: singleRunPrefix + runID} }
 
 // Chat returns the key of the session of a thread, or else a group, or else one
 // person's direct messages to an account.
@@ -112,7 +112,7 @@ func (k Key) String() string {
 func (k Key) IsMain() bool { return k.rest == MainKey }
 
 // IsSingleRun reports whether the session was made for a single run.
-func (k Key) IsOwn() bool { return strings.HasPrefix(k.rest, singleRunPrefix) }
+func (k Key) IsSingleRun() bool { return strings.HasPrefix(k.rest, singleRunPrefix) }
 
 // Kind is "direct", "group", "global" or "unknown".
 func (k Key) Kind() string {

@@ -80,7 +80,7 @@ type Route struct {
 }
 
 // DecideRoute works out a run's route. allowFrom is WhatsApp's allow-list.
-func Decide(key Key, req RouteRequest, last LastRoute, allowFrom []string) Route {
+func DecideRoute(key Key, req RouteRequest, last LastRoute, allowFrom []string) Route {
 	r := Route{
 		Channel: req.Channel, Account: req.Account, Thread: req.Thread,
 		BestEffort: key.IsMain() || key.Kind() == "global",

@@ -69,12 +69,12 @@ func TestDecide(t *testing.T) {
 		"stale target is kept":  {RouteRequest{Deliver: true}, LastRoute{Channel: WhatsApp, To: "+1999"}, Route{Channel: WhatsApp, To: "+1999", Mode: Implicit, Deliver: true}},
 		"named and not sending": {RouteRequest{Channel: Teams, To: "conversation:a"}, telegram, Route{Channel: Teams, To: "conversation:a", Mode: Explicit}},
 	} {
-		if got := Decide(Own("main", "r"), c.wish, c.last, allow); got != c.want {
+		if got := DecideRoute(ForRun("main", "r"), c.wish, c.last, allow); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
 	wish := RouteRequest{Channel: Slack, Deliver: true}
-	if Decide(Main("coder"), wish, LastRoute{}, nil).Unreachable() || !Decide(Own("main", "r"), wish, LastRoute{}, nil).Unreachable() {
+	if DecideRoute(Main("coder"), wish, LastRoute{}, nil).Unreachable() || !DecideRoute(ForRun("main", "r"), wish, LastRoute{}, nil).Unreachable() {
 		t.Error("a missing target is an error in every session but a main one")
 	}
 }

@@ -67,7 +67,7 @@ type Decision struct {
 	State run.ApprovalState
 	By    string
 	// Standing lets the agent repeat the approved action, if the approval is grantable.
-	Stand bool
+	Standing bool
 }
 
 // DecideApproval decides a pending approval and returns it. An approval whose time is up expires,
@@ -92,7 +92,7 @@ func (t *tx) decide(a run.Approval, d Decision) (run.Approval, error) {
 		d = Decision{State: run.Expired}
 	case d.State == run.Expired:
 		reason = "whoever asked has stopped waiting"
-	case d.Stand && a.Grantable && d.State == run.Approved:
+	case d.Standing && a.Grantable && d.State == run.Approved:
 		a.Standing, reason = true, "stands until revoked"
 	}
 	a.State, a.DecidedBy = d.State, d.By

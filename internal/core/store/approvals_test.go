@@ -19,7 +19,7 @@ func (l ledger) ask(runID, hash string, within time.Duration) run.Approval {
 }
 
 func (l ledger) answer(a run.Approval, state run.ApprovalState) run.Approval {
-	a, _, err := l.DecideApproval(l.t.Context(), a.ID, store.Decision{State: state, By: "ada", Stand: true})
+	a, _, err := l.DecideApproval(l.t.Context(), a.ID, store.Decision{State: state, By: "ada", Standing: true})
 	expect.OK(l.t, err)
 	return a
 }

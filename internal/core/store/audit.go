@@ -68,21 +68,21 @@ func (s *Store) AuditLog(ctx context.Context, runID string, p Page) (records []a
 }
 
 // VerifyAudit checks the whole log. anchor, if set, is a head noted earlier.
-func (s *Store) VerifyAudit(ctx context.Context, anchor audit.Head) (audit.Verdict, error) {
+func (s *Store) VerifyAudit(ctx context.Context, anchor audit.Head) (audit.Result, error) {
 	head, err := headOf(s.reader(ctx))
 	if err != nil {
-		return audit.Verdict{}, err
+		return audit.Result{}, err
 	}
 	v := audit.NewVerifier(head, anchor)
 	// A page at a time, so that no read keeps the database's log from being recycled.
 	for {
 		rows, err := all(s.reader(ctx), scanAudit, selectAudit+` WHERE seq > ? ORDER BY seq LIMIT 1000`, v.Seq())
 		if err != nil || len(rows) == 0 {
-			return v.Verdict(), err
+			return v.Result(), err
 		}
 		for _, r := range rows {
 			if !v.Next(r.Record) {
-				return v.Verdict(), nil
+				return v.Result(), nil
 			}
 		}
 	}

@@ -21,7 +21,7 @@ func TestAuditChainHoldsUnderParallelWriters(t *testing.T) {
 			})
 		}
 		all.Wait()
-		verify := func() audit.Verdict { return expect.Must(l.VerifyAudit(t.Context(), audit.Head{})) }
+		verify := func() audit.Result { return expect.Must(l.VerifyAudit(t.Context(), audit.Head{})) }
 		expect.Same(t, []any{verify().Head.Seq, verify().Problem}, []any{int64(1050), ""})
 		db := storetest.SQL(t, l.opts)
 		for _, damage := range [][2]string{

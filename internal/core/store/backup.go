@@ -35,7 +35,7 @@ func keyFingerprint(secretKey string) string {
 
 // Backup describes a backup file.
 type Backup struct {
-	Copied
+	CopyStats
 	TakenAt time.Time
 	keyMark string
 }
@@ -55,7 +55,7 @@ func WriteBackup(ctx context.Context, from Options, file, secretKey string, prog
 		return b, err
 	}
 	defer s.close()
-	b.Copied, err = s.copyTo(ctx, Options{File: file}, progress, func(to *sql.Conn, sums map[string]checksum) error {
+	b.CopyStats, err = s.copyTo(ctx, Options{File: file}, progress, func(to *sql.Conn, sums map[string]checksum) error {
 		m := manifest{TakenAt: b.TakenAt.UTC(), KeyMark: b.keyMark, Sums: map[string][2]int64{}}
 		for name, sum := range sums {
 			m.Sums[name] = [2]int64{sum.rows, sum.digest}

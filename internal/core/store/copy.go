@@ -21,7 +21,7 @@ var ErrUsed = errors.New("it holds Reins's tables already, and a copy replaces n
 type ProgressFunc func(table string)
 
 // CopyStats describes a finished copy.
-type Copied struct {
+type CopyStats struct {
 	Format int
 	// Rows has each table's row count.
 	Rows map[string]int64
@@ -29,17 +29,17 @@ type Copied struct {
 
 // Copy fills a database that Reins has never used from another, whole or not at
 // all. The copy has the original's format, which Open brings up to date.
-func Copy(ctx context.Context, from, to Options, progress ProgressFunc) (Copied, error) {
+func Copy(ctx context.Context, from, to Options, progress ProgressFunc) (CopyStats, error) {
 	s, err := openSnapshot(ctx, from)
 	if err != nil {
-		return Copied{}, err
+		return CopyStats{}, err
 	}
 	defer s.close()
 	return s.copyTo(ctx, to, progress, nil)
 }
 
 // copyTo copies every table. last, if set, may add to the copy before it is committed.
-func (s *snapshot) copyTo(ctx context.Context, to Options, progress ProgressFunc, last func(*sql.Conn, map[string]checksum) error) (Copied, error) {
+func (s *snapshot) copyTo(ctx context.Context, to Options, progress ProgressFunc, last func(*sql.Conn, map[string]checksum) error) (CopyStats, error) {
 	sums := map[string]checksum{}
 	fill := func(c *connection) error {
 		if _, err := c.ExecContext(ctx, c.dialect.upgrade(0, s.format)); err != nil {
@@ -69,8 +69,8 @@ func (s *snapshot) copyTo(ctx context.Context, to Options, progress ProgressFunc
 	return s.copied(sums), err
 }
 
-func (s *snapshot) copied(sums map[string]checksum) Copied {
-	c := Copied{Format: s.format, Rows: map[string]int64{}}
+func (s *snapshot) copied(sums map[string]checksum) CopyStats {
+	c := CopyStats{Format: s.format, Rows: map[string]int64{}}
 	for name, sum := range sums {
 		c.Rows[name] = sum.rows
 	}

@@ -219,7 +219,7 @@ func TestBackupKnowsItsKey(t *testing.T) {
 	t.Parallel()
 	l, file, key := open(t, storetest.SQLite(t)), backupName(t), "the-secret-key-of-this-test"
 	expect.Same(t, expect.Must(store.WriteBackup(t.Context(), l.opts, backupName(t), key, nil)).NeedsOtherKey("another"), false)
-	expect.OK(t, l.PutSecret(t.Context(), store.Webhook{Agent: "hook", Digest: "d", Sealed: []byte{1}}))
+	expect.OK(t, l.PutSecret(t.Context(), store.Webhook{Agent: "hook", Digest: "d", EncryptedSecret: []byte{1}}))
 	expect.Must(store.WriteBackup(t.Context(), l.opts, file, key, nil))
 	b := expect.Must(store.CheckBackup(t.Context(), file, nil))
 	expect.Same(t, []bool{b.NeedsOtherKey(key), b.NeedsOtherKey("another"), b.NeedsOtherKey("")}, []bool{false, true, true})

@@ -65,7 +65,7 @@ func (t *tx) score(r run.Run, next func(credit.State) credit.State) (*run.Score,
 	if s.Seq == 0 {
 		s.Seq = s.After.Runs()
 	}
-	event := run.NewEvent(run.StreamCredit, run.Scored{Seq: s.Seq, Grade: s.Current()})
+	event := run.NewEvent(run.StreamCredit, run.ScoreEvent{Seq: s.Seq, Grade: s.Current()})
 	return &s, event, t.exec(`INSERT INTO credit (agent, n, run_id, seq, class, quality, before, after, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		r.Agent, s.Entry, r.ID, s.Seq, s.Current().Class, s.Quality, encode(s.Before), encode(s.After), event.Time)
 }

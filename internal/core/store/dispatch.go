@@ -28,7 +28,7 @@ func (s *Store) Dispatch(d Dispatcher) {
 
 // Wake makes the store look for ready runs, after capacity has grown. It does not block.
 func (s *Store) Wake() {
-	wake.Up(s.writer.woken)
+	wake.Signal(s.writer.woken)
 }
 
 // madeReady says that there may be a run to claim, here or on another node.

@@ -48,7 +48,7 @@ func (s *Store) Events(ctx context.Context, runID string, after int64, limit int
 }
 
 // EventChunk is Events for a listener that may stall while it holds the result. It stops at 32 KiB.
-func (s *Store) FewEvents(ctx context.Context, runID string, after int64, limit int) (events []run.Event, more bool, err error) {
+func (s *Store) EventChunk(ctx context.Context, runID string, after int64, limit int) (events []run.Event, more bool, err error) {
 	size := 0
 	err = each(s.reader(ctx), scanEvent, func(e run.Event) bool {
 		events, size = append(events, e), size+len(e.Data)

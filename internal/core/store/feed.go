@@ -143,7 +143,7 @@ func (w *watcher) add(key string) {
 	case n == 0 || w.unread[n-1] != key:
 		w.unread = append(w.unread, key)
 	}
-	wake.Up(w.ready)
+	wake.Signal(w.ready)
 }
 
 func (f *feed) close() {

@@ -81,6 +81,6 @@ func (s *snapshot) inspectAgents(in *Inspection) (err error) {
 		return err
 	}
 	in.Secrets = map[string]Webhook{}
-	return each(s, func(w *Webhook) []any { return []any{&w.Agent, &w.Digest, &w.Sealed, &w.Disabled} },
+	return each(s, func(w *Webhook) []any { return []any{&w.Agent, &w.Digest, &w.EncryptedSecret, &w.Disabled} },
 		func(w Webhook) bool { in.Secrets[w.Agent] = w; return true }, `SELECT agent, digest, sealed, disabled FROM webhooks`)
 }

@@ -86,7 +86,7 @@ func TestHistoryBeginsWithWhatTheSummaryKeeps(t *testing.T) {
 			return expect.Must(l.History(t.Context(), c.Run.SessionID))
 		}
 		expect.Same(t, len(add(slices.Repeat([]run.Message{{Role: run.RoleUser}}, 299)...)), 300)
-		history := add(run.Message{Role: run.RoleSummary, Keeps: 2}, run.Message{Role: run.RoleUser})
+		history := add(run.Message{Role: run.RoleSummary, KeptMessages: 2}, run.Message{Role: run.RoleUser})
 		expect.Same(t, []int64{history[0].Seq, int64(len(history))}, []int64{299, 4})
 	})
 }
@@ -102,7 +102,7 @@ func TestFewEventsStopsAtItsLimitOrItsSize(t *testing.T) {
 			limit, count int
 			more         bool
 		}{{1, 64, 2, true}, {1, 1, 1, true}, {3, 64, 1, false}, {4, 64, 0, false}} {
-			events, more, err := l.FewEvents(ctx, c.Run.ID, want.after, want.limit)
+			events, more, err := l.EventChunk(ctx, c.Run.ID, want.after, want.limit)
 			expect.OK(t, err)
 			expect.Same(t, []any{len(events), more}, []any{want.count, want.more})
 		}

@@ -11,7 +11,7 @@ import (
 
 const (
 	// LeaseDuration is how long a node may go without renewing before it is evicted.
-	Lease = 8 * time.Second
+	LeaseDuration = 8 * time.Second
 	// MaxOwnSilence is how long a node may go without renewing and still evict others.
 	MaxOwnSilence = 3 * time.Second
 )
@@ -50,7 +50,7 @@ func (s *Store) Nodes(ctx context.Context) (living []Node, err error) {
 	}
 	listed, err := nodes(s.reader(ctx))
 	for _, n := range listed {
-		if n.Silence < Lease {
+		if n.Silence < LeaseDuration {
 			living = append(living, n)
 		}
 	}
@@ -65,7 +65,7 @@ func (s *Store) Join(ctx context.Context, self Node, clash func(Node) error, rec
 	n, err := writeValue(ctx, s, func(tx *tx) (int64, error) {
 		others, err := nodes(tx)
 		for _, other := range others {
-			if err == nil && other.Silence < Lease {
+			if err == nil && other.Silence < LeaseDuration {
 				err = clash(other)
 			}
 		}
@@ -107,7 +107,7 @@ func (s *Store) RenewLease(ctx context.Context, evict bool) (Membership, error) 
 		}
 		lapsed := slices.ContainsFunc(listed, func(n Node) bool { return n.N == tx.node && n.Silence >= MaxOwnSilence })
 		for _, n := range listed {
-			if !evict || lapsed || n.Silence < Lease {
+			if !evict || lapsed || n.Silence < LeaseDuration {
 				membership.Nodes = append(membership.Nodes, n)
 				continue
 			}

@@ -63,7 +63,7 @@ func TestAnExpelledNodeCanWriteNothing(t *testing.T) {
 
 	_, err := a.Record(t.Context(), held, notice("stale"))
 	is(t, err, run.ErrStopping)
-	is(t, a.SetChannelNote(t.Context(), "telegram", "offset", "1"), run.ErrStopping)
+	is(t, a.SetChannelState(t.Context(), "telegram", "offset", "1"), run.ErrStopping)
 	<-a.Evicted()
 	b.finish(moved)
 	b.claim(plenty, "second")

@@ -59,7 +59,7 @@ func (s *Store) listen(ctx context.Context, node int64, receive func(string)) er
 			})
 			receive("")
 			for conn = nil; conn == nil; conn, _, _ = s.subscribe(life, self) {
-				if wake.After(life, 250*time.Millisecond, nil) != nil {
+				if wake.Sleep(life, 250*time.Millisecond, nil) != nil {
 					return
 				}
 			}
@@ -92,7 +92,7 @@ func (s *Store) subscribe(ctx context.Context, self string) (_ *pgx.Conn, everyo
 func receiveNotifications(ctx context.Context, conn *pgx.Conn, handle func(channel, text string)) {
 	defer func() { _ = conn.PgConn().Conn().Close() }()
 	for suspect := false; ctx.Err() == nil; {
-		wait, cancel := context.WithTimeout(ctx, Lease/2)
+		wait, cancel := context.WithTimeout(ctx, LeaseDuration/2)
 		var err error
 		if suspect { // silence may be a connection that has died unannounced
 			suspect, err = false, conn.Ping(wait)

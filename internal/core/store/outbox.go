@@ -22,7 +22,7 @@ type outboxRow struct {
 const selectOutbox = `SELECT n, id, run_id, channel, recipient, state, created_at, due_at, contents, transit FROM outbox`
 
 func scanOutbox(l *outboxRow) []any {
-	return []any{&l.n, &l.ID, &l.RunID, &l.Channel, &l.To, &l.State, millis{&l.CreatedAt}, millis{&l.DueAt}, jsonColumn{&l.Contents, &l.size}, jsonColumn{&l.DeliveryProgress, nil}}
+	return []any{&l.n, &l.ID, &l.RunID, &l.Channel, &l.To, &l.State, millis{&l.CreatedAt}, millis{&l.DueAt}, jsonColumn{&l.OutboxContent, &l.size}, jsonColumn{&l.DeliveryProgress, nil}}
 }
 
 func (l outboxRow) item() (run.OutboxMessage, string, int) {
@@ -37,14 +37,14 @@ func outboxMessageByID(q querier, id string) (run.OutboxMessage, error) {
 func (t *tx) addOutboxMessage(l run.OutboxMessage) error {
 	t.publishToOthers(ChangedOutbox, string(l.Channel))
 	return t.exec(`INSERT INTO outbox (id, run_id, channel, recipient, state, created_at, due_at, contents, transit) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		l.ID, l.RunID, l.Channel, l.To, l.State, l.CreatedAt, l.DueAt, encode(l.Contents), encode(l.DeliveryProgress))
+		l.ID, l.RunID, l.Channel, l.To, l.State, l.CreatedAt, l.DueAt, encode(l.OutboxContent), encode(l.DeliveryProgress))
 }
 
 // AddOutboxMessage stores a message with its files. If the id already exists, it returns the stored
 // message instead.
 func (s *Store) AddOutboxMessage(ctx context.Context, l run.OutboxMessage, files []run.File) (run.OutboxMessage, error) {
 	for _, f := range files {
-		l.Files, l.FilesOf = append(l.Files, f.FileInfo), l.ID
+		l.Files, l.FileOwner = append(l.Files, f.FileInfo), l.ID
 	}
 	return writeValue(ctx, s, func(tx *tx) (run.OutboxMessage, error) {
 		if earlier, err := outboxMessageByID(tx, l.ID); !errors.Is(err, ErrNotFound) {
@@ -110,7 +110,7 @@ func (s *Store) RetryOutboxMessage(ctx context.Context, id string) (run.OutboxMe
 		case err != nil:
 			return l, err
 		case was == session.DeliveryFailed:
-			l.DeliveryProgress = run.DeliveryProgress{Done: l.Done, Unsure: l.Unsure}
+			l.DeliveryProgress = run.DeliveryProgress{PartsDone: l.PartsDone, Uncertain: l.Uncertain}
 		case was == session.DeliveryUnknown:
 			l.DeliveryProgress = run.DeliveryProgress{}
 		default:

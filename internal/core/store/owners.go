@@ -11,7 +11,7 @@ import (
 
 // SetOwners records a channel's owners. If somebody is no longer an owner, it clears each main
 // session's last route on that channel, because the route may lead to that person.
-func (s *Store) NoteOwners(ctx context.Context, channel session.Channel, owners []string) error {
+func (s *Store) SetOwners(ctx context.Context, channel session.Channel, owners []string) error {
 	name := "owners/" + string(channel)
 	now := string(run.JSON(owners))
 	noted, err := fact(s.reader(ctx), name)

@@ -11,7 +11,7 @@ import (
 
 const (
 	// PairingTTL is how long a request waits for the owner.
-	PairingLife = 24 * time.Hour
+	PairingTTL = 24 * time.Hour
 	// MaxPairingRequests bounds the waiting requests of one channel.
 	MaxPairingRequests = 100
 )
@@ -38,7 +38,7 @@ func scanPairing(p *Pairing) []any {
 
 func (p Pairing) item() (Pairing, string, int) { return p, cursor(p.CreatedAt.UnixMilli(), p.Code), 0 }
 
-func pairingCutoff() time.Time { return time.Now().Add(-PairingLife) }
+func pairingCutoff() time.Time { return time.Now().Add(-PairingTTL) }
 
 // PairingOf returns a person's pairing.
 func (s *Store) PairingOf(ctx context.Context, channel session.Channel, person string) (Pairing, error) {
@@ -68,7 +68,7 @@ func (s *Store) RequestPairing(ctx context.Context, p Pairing) (Pairing, error) 
 }
 
 // ApprovePairing admits the person whose request has a code.
-func (s *Store) Admit(ctx context.Context, code string) (Pairing, error) {
+func (s *Store) ApprovePairing(ctx context.Context, code string) (Pairing, error) {
 	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
 		p, err := one(tx, scanPairing, selectPairings+` WHERE code = ? AND `+pairingValid, code, pairingCutoff())
 		p.Admitted = true

@@ -47,7 +47,7 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 			err = tx.charge(p.Charges)
 		}
 		if err == nil {
-			err = tx.chargeRemote(c.Run, p.Spent)
+			err = tx.chargeRemote(c.Run, p.RemoteUsage)
 		}
 		if err == nil && p.Reserve != nil {
 			err = tx.reserve(c.n, c.Run.Payer(), p.Usage, *p.Reserve)

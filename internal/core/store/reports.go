@@ -21,7 +21,7 @@ func lastSeq(q querier) (int64, error) {
 }
 
 // ReportCursor records how much of a run has been reported.
-type Reporting struct {
+type ReportCursor struct {
 	RunID string
 	// Event is the number of the last reported event, or 0 if only the run's acceptance was
 	// reported.
@@ -31,7 +31,7 @@ type Reporting struct {
 
 // AddReports numbers and stores some reports, and moves the run's cursor to to. It does nothing if
 // the cursor is already there, except that an end with no event can be reported again.
-func (s *Store) AddReports(ctx context.Context, to Reporting, bodies ...json.RawMessage) error {
+func (s *Store) AddReports(ctx context.Context, to ReportCursor, bodies ...json.RawMessage) error {
 	return s.write(ctx, func(tx *tx) error {
 		fresh, err := tx.execAffected(`INSERT INTO reported (run_id, event, done, updated_at) VALUES (?, ?, ?, ?) ON CONFLICT (run_id)
 			DO UPDATE SET event = excluded.event, done = excluded.done, updated_at = excluded.updated_at
@@ -55,13 +55,13 @@ func (s *Store) AddReports(ctx context.Context, to Reporting, bodies ...json.Raw
 }
 
 // Unreported returns the runs whose end has not been reported.
-func (s *Store) Unreported(ctx context.Context) ([]Reporting, error) {
-	return all(s.reader(ctx), func(r *Reporting) []any { return []any{&r.RunID, &r.Event} }, `SELECT run_id, event FROM reported WHERE done = 0`)
+func (s *Store) Unreported(ctx context.Context) ([]ReportCursor, error) {
+	return all(s.reader(ctx), func(r *ReportCursor) []any { return []any{&r.RunID, &r.Event} }, `SELECT run_id, event FROM reported WHERE done = 0`)
 }
 
 // ReportCursor returns a run's cursor.
-func (s *Store) ReportingOf(ctx context.Context, runID string) (Reporting, error) {
-	return one(s.reader(ctx), func(r *Reporting) []any { return []any{&r.RunID, &r.Event, &r.Done} }, `SELECT run_id, event, done FROM reported WHERE run_id = ?`, runID)
+func (s *Store) ReportCursor(ctx context.Context, runID string) (ReportCursor, error) {
+	return one(s.reader(ctx), func(r *ReportCursor) []any { return []any{&r.RunID, &r.Event, &r.Done} }, `SELECT run_id, event, done FROM reported WHERE run_id = ?`, runID)
 }
 
 // Backlog returns the number of the oldest unacknowledged report, or of the next report if there is

@@ -74,7 +74,7 @@ func (s *Store) JoinRunner(ctx context.Context, publicKey, tokenHash string, sin
 }
 
 // TouchRunner records that a runner has connected or disconnected.
-func (s *Store) SeeRunner(ctx context.Context, r Runner) error {
+func (s *Store) TouchRunner(ctx context.Context, r Runner) error {
 	return s.write(ctx, func(tx *tx) error {
 		return tx.exec(`UPDATE runners SET info = ?, seen_at = ? WHERE public_key = ?`, encode(r.Info), run.Now(), r.PublicKey)
 	})
@@ -118,7 +118,7 @@ type Report struct {
 // ReceiveReport handles a runner's report exactly once, and stores it for the run's worker if keep
 // returns true. keep gets nil if the run is not assigned to that runner. It is not called for a
 // repeated report, may be called twice, and must not block.
-func (s *Store) TakeReport(ctx context.Context, from Runner, r Report, keep func(*Assignment) bool) error {
+func (s *Store) ReceiveReport(ctx context.Context, from Runner, r Report, keep func(*Assignment) bool) error {
 	return s.write(ctx, func(tx *tx) error {
 		if fresh, err := tx.execAffected(`UPDATE runners SET last_seq = ? WHERE public_key = ? AND last_seq < ?`, r.Seq, from.PublicKey, r.Seq); !fresh {
 			return err

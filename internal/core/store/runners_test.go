@@ -29,7 +29,7 @@ func TestARunnersTokenWorksOnceAndInTime(t *testing.T) {
 		is(t, err, store.ErrNotFound)
 		refused(t, l.AddRunner(ctx, "box", "newer"), run.CodeConflict, "has joined")
 
-		expect.OK(t, l.SeeRunner(ctx, store.Runner{PublicKey: "key", Info: run.RunnerInfo{Share: "full"}}))
+		expect.OK(t, l.TouchRunner(ctx, store.Runner{PublicKey: "key", Info: run.RunnerInfo{Share: "full"}}))
 		l = l.reopen()
 		expect.Same(t, expect.Must(l.JoinRunner(ctx, "key", "", lately)).Info.Share, "full")
 		expect.Same(t, len(expect.Must(l.Runners(ctx))), 1)
@@ -44,7 +44,7 @@ func TestAReportIsKeptOnceAndOnlyFromItsRunner(t *testing.T) {
 		expect.OK(t, l.Assign(ctx, c.Run.ID, "other"))
 		expect.Same(t, expect.Must(l.Run(ctx, c.Run.ID)).Runner, "own")
 		take := func(from store.Runner, seq int64) int {
-			expect.OK(t, l.TakeReport(ctx, from, store.Report{Seq: seq, RunID: c.Run.ID, Body: json.RawMessage(`{}`)}, func(a *store.Assignment) bool { return a != nil }))
+			expect.OK(t, l.ReceiveReport(ctx, from, store.Report{Seq: seq, RunID: c.Run.ID, Body: json.RawMessage(`{}`)}, func(a *store.Assignment) bool { return a != nil }))
 			return len(expect.Must(l.ReportsOf(ctx, c.Run.ID, 0)))
 		}
 		expect.Same(t, []int{take(own, 1), take(own, 1), take(other, 2), take(own, 2)}, []int{1, 1, 1, 2})
@@ -66,12 +66,12 @@ func TestARunnersOutboxNumbersEachReportOnce(t *testing.T) {
 			expect.OK(t, err)
 			expect.Same(t, []int64{got, int64(len(open))}, []int64{first, int64(runs)})
 		}
-		for _, to := range []store.Reporting{{RunID: "a"}, {RunID: "a"}, {RunID: "a", Event: 2, Done: true}, {RunID: "a", Event: 3}, {RunID: "b"}} {
+		for _, to := range []store.ReportCursor{{RunID: "a"}, {RunID: "a"}, {RunID: "a", Event: 2, Done: true}, {RunID: "a", Event: 3}, {RunID: "b"}} {
 			expect.OK(t, l.AddReports(ctx, to, body))
 		}
 		l = l.reopen()
 		expect.Same(t, len(expect.Must(l.ReportsAfter(ctx, 0, 9))), 3)
-		expect.Same(t, expect.Must(l.Unreported(ctx)), []store.Reporting{{RunID: "b"}})
+		expect.Same(t, expect.Must(l.Unreported(ctx)), []store.ReportCursor{{RunID: "b"}})
 		backlog(1, 2)
 		expect.OK(t, l.DropReports(ctx, 2))
 		backlog(3, 1)

@@ -68,7 +68,7 @@ type Identity struct {
 }
 
 // RunByIdentity returns the run that was accepted with an identity, or ErrNotFound.
-func (s *Store) Earlier(ctx context.Context, id Identity) (run.Run, error) {
+func (s *Store) RunByIdentity(ctx context.Context, id Identity) (run.Run, error) {
 	return runByIdentity(s.reader(ctx), id)
 }
 

@@ -68,15 +68,15 @@ func (s *Store) Heartbeats(ctx context.Context) ([]string, error) {
 }
 
 // ScheduleTimer is the part of a schedule that says when the scheduler must look at it.
-type Alarm struct {
-	ID, Open        string
+type ScheduleTimer struct {
+	ID, OpenRun     string
 	NextAt, FiredAt time.Time
 }
 
 // ScheduleTimers returns the timers of the schedules that have a future or an open firing, soonest
 // first.
-func (s *Store) Alarms(ctx context.Context) ([]Alarm, error) {
-	return all(s.reader(ctx), func(a *Alarm) []any { return []any{&a.ID, &a.Open, millis{&a.NextAt}, millis{&a.FiredAt}} },
+func (s *Store) ScheduleTimers(ctx context.Context) ([]ScheduleTimer, error) {
+	return all(s.reader(ctx), func(a *ScheduleTimer) []any { return []any{&a.ID, &a.OpenRun, millis{&a.NextAt}, millis{&a.FiredAt}} },
 		`SELECT id, open_run, next_at, fired_at FROM schedules WHERE next_at > 0 OR open_run <> '' ORDER BY next_at, created_at`)
 }
 
@@ -107,7 +107,7 @@ func (s *Store) PutSchedule(ctx context.Context, sched run.Schedule) (stored run
 		tx.publishSchedule(ScheduleAdded, "", sched.ID)
 		fresh, err = tx.execAffected(`INSERT INTO schedules (id, agent, maker, heartbeat, created_at, next_at, fired_at, open_run, body)
 			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
-			sched.ID, sched.Agent, guest, heartbeat, sched.CreatedAt, sched.NextAt, sched.FiredAt, sched.Open, encode(sched))
+			sched.ID, sched.Agent, guest, heartbeat, sched.CreatedAt, sched.NextAt, sched.FiredAt, sched.OpenRun, encode(sched))
 		return sched, err
 	})
 	return stored, fresh && err == nil, err
@@ -122,23 +122,23 @@ func (s *Store) UpdateSchedule(ctx context.Context, id string, change func(*run.
 		if err != nil {
 			return sched, err
 		}
-		before, open := encode(sched), sched.Open
+		before, open := encode(sched), sched.OpenRun
 		if err := change(&sched); err != nil || encode(sched) == before {
 			return sched, err
 		}
 		switch {
-		case sched.Open == open:
+		case sched.OpenRun == open:
 			tx.publishSchedule(ScheduleUpdated, "", id)
-		case sched.Open != "":
-			tx.publishSchedule(ScheduleStarted, sched.Open, id)
+		case sched.OpenRun != "":
+			tx.publishSchedule(ScheduleStarted, sched.OpenRun, id)
 		default:
 			tx.publishSchedule(ScheduleFinished, open, id)
-			if sched.DeleteAfterRun && !sched.Repeats() && !sched.Paused && sched.NextAt.IsZero() && sched.Ended == run.Succeeded {
+			if sched.DeleteAfterRun && !sched.Repeats() && !sched.Paused && sched.NextAt.IsZero() && sched.LastOutcome == run.Succeeded {
 				return sched, tx.deleteSchedules("id", id)
 			}
 		}
 		return sched, tx.exec(`UPDATE schedules SET agent = ?, next_at = ?, fired_at = ?, open_run = ?, body = ? WHERE id = ?`,
-			sched.Agent, sched.NextAt, sched.FiredAt, sched.Open, encode(sched), id)
+			sched.Agent, sched.NextAt, sched.FiredAt, sched.OpenRun, encode(sched), id)
 	})
 }
 

@@ -65,7 +65,7 @@ func (s *Store) sessionsOf(ctx context.Context, agent string, audiences []audien
 
 // ScanMessages visits the user and assistant messages of an agent's sessions with the given
 // audiences, from the newest to the oldest. more is set if it stopped at a bound.
-func (s *Store) Recall(ctx context.Context, agent string, audiences []audience.Audience, visit func(sessionID string, m run.Message)) (more bool, err error) {
+func (s *Store) ScanMessages(ctx context.Context, agent string, audiences []audience.Audience, visit func(sessionID string, m run.Message)) (more bool, err error) {
 	return s.recall(ctx, agent, audiences, recallBytes, visit)
 }
 

@@ -26,7 +26,7 @@ func (l ledger) said(key string, from run.Sender, messages ...run.Message) {
 }
 
 func (l ledger) recall(agent string, who audience.Audience) (texts []string, more bool) {
-	more = expect.Must(l.Recall(l.t.Context(), agent, []audience.Audience{who}, func(_ string, m run.Message) { texts = append(texts, m.Text()) }))
+	more = expect.Must(l.ScanMessages(l.t.Context(), agent, []audience.Audience{who}, func(_ string, m run.Message) { texts = append(texts, m.Text()) }))
 	return texts, more
 }
 

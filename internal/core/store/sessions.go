@@ -137,7 +137,7 @@ func (t *tx) detachSession(id string) error {
 
 func (t *tx) putSession(s run.Session) error {
 	expires := 0
-	if key, _ := session.Parse(s.Key, ""); key.IsOwn() {
+	if key, _ := session.Parse(s.Key, ""); key.IsSingleRun() {
 		expires = 1
 	}
 	return t.exec(`INSERT INTO sessions (id, key, agent, expires, label, spawned_by, settings, totals, created_at, updated_at, audience)

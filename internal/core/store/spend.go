@@ -22,7 +22,7 @@ type Charge struct {
 
 func (t *tx) reserve(n int64, agent string, used run.Usage, r ReservationRequest) error {
 	s, err := one(t, func(s *run.Spending) []any {
-		return []any{&s.RunHeld.Tokens, &s.RunHeld.USD, &s.DayHeld.USD, &s.Day.USD}
+		return []any{&s.RunReserved.Tokens, &s.RunReserved.USD, &s.DayReserved.USD, &s.Day.USD}
 	},
 		`SELECT CAST(coalesce(sum(input_tokens + output_tokens) FILTER (WHERE run = ?), 0) AS BIGINT),
 			coalesce(sum(cost_usd) FILTER (WHERE run = ?), 0), coalesce(sum(cost_usd) FILTER (WHERE day = ?), 0),
@@ -66,7 +66,7 @@ func (t *tx) spend(day run.Day, agent string, model run.ModelRef, u run.Usage, c
 
 // chargeRemote takes a runner's usage out of the run's allowance, and counts it on the allowance's
 // day.
-func (t *tx) chargeRemote(r run.Run, spent []run.Spent) error {
+func (t *tx) chargeRemote(r run.Run, spent []run.RemoteUsage) error {
 	for _, s := range spent {
 		day, err := one(t, scalar[run.Day], `UPDATE holds SET cost_usd = CASE WHEN cost_usd > ? THEN cost_usd - ? ELSE 0 END WHERE id = ? RETURNING day`,
 			s.Usage.CostUSD, s.Usage.CostUSD, run.AllowanceID(r.ID))

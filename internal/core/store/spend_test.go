@@ -37,7 +37,7 @@ func TestReservationsSeeEachOther(t *testing.T) {
 		for _, c := range claims {
 			all.Go(func() {
 				fits := false
-				l.reserve(c, today, func(s run.Spending) bool { fits = s.DayHeld.USD < 0.5; return fits })
+				l.reserve(c, today, func(s run.Spending) bool { fits = s.DayReserved.USD < 0.5; return fits })
 				if fits {
 					held.Add(1)
 				}
@@ -64,7 +64,7 @@ func TestSpendingIsKeptByRunAgentAndDay(t *testing.T) {
 		var seen run.Spending
 		l.reserve(a, today, func(s run.Spending) bool { seen = s; return false })
 		expect.Same(t, seen, run.Spending{
-			Run: run.Amount{Tokens: 10, USD: 0.125}, RunHeld: run.Amount{Tokens: 30, USD: 0.25}, Day: run.Amount{USD: 0.125}, DayHeld: run.Amount{USD: 0.5},
+			Run: run.Amount{Tokens: 10, USD: 0.125}, RunReserved: run.Amount{Tokens: 30, USD: 0.25}, Day: run.Amount{USD: 0.125}, DayReserved: run.Amount{USD: 0.5},
 		})
 
 		// What is still held at a run's end is charged in full.

@@ -32,7 +32,7 @@ type Options struct {
 	URL  string
 	File string
 	// ReadOnly is for reading a database that another process may be writing.
-	Beside bool
+	ReadOnly bool
 }
 
 // Open opens the database, and makes or updates its tables. One that a newer
@@ -53,7 +53,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 		return errors.Join(s.readers.Close(), s.writer.close())
 	})
 	err = s.migrate(ctx)
-	if err == nil && !opts.Beside {
+	if err == nil && !opts.ReadOnly {
 		err = s.write(ctx, func(*tx) error { return nil }) // an empty write, so that a read-only database fails the start
 	}
 	if err != nil {

@@ -43,7 +43,7 @@ func is(t *testing.T, err, want error) {
 
 func refused(t *testing.T, err error, code run.Code, words string) {
 	t.Helper()
-	if run.CodeOf(err) != code || !strings.Contains(run.Public(err).Message, words) {
+	if run.CodeOf(err) != code || !strings.Contains(run.PublicError(err).Message, words) {
 		t.Fatalf("got %s: %v; want %s: …%s…", run.CodeOf(err), err, code, words)
 	}
 }

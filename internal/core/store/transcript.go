@@ -63,7 +63,7 @@ func (s *Store) History(ctx context.Context, sessionID string) ([]run.Message, e
 				break
 			}
 			if m.Role == run.RoleSummary && first == 0 {
-				first = max(1, m.Seq-int64(m.Keeps))
+				first = max(1, m.Seq-int64(m.KeptMessages))
 			}
 			history = append(history, m)
 		}

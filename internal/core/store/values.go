@@ -33,12 +33,12 @@ func (s *Store) Tenant(ctx context.Context) (string, error) {
 }
 
 // ChannelState returns a value that a channel has stored, or "".
-func (s *Store) ChannelNote(ctx context.Context, channel session.Channel, name string) (string, error) {
+func (s *Store) ChannelState(ctx context.Context, channel session.Channel, name string) (string, error) {
 	return fact(s.reader(ctx), channelStateName(channel, name))
 }
 
 // SetChannelState replaces a channel's stored value.
-func (s *Store) SetChannelNote(ctx context.Context, channel session.Channel, name, value string) error {
+func (s *Store) SetChannelState(ctx context.Context, channel session.Channel, name, value string) error {
 	return s.write(ctx, func(tx *tx) error { return tx.setFact(channelStateName(channel, name), value) })
 }
 

@@ -10,16 +10,18 @@ import (
 
 // Webhook is an agent's encrypted secret, with the digest by which a presented secret is looked up.
 type Webhook struct {
-	Agent    string
-	Digest   string
-	Sealed   []byte
-	Disabled bool
+	Agent           string
+	Digest          string
+	EncryptedSecret []byte
+	Disabled        bool
 	// PolledAt is kept only in a cluster.
 	PolledAt time.Time
 }
 
 func (s *Store) webhook(ctx context.Context, column, value string) (Webhook, error) {
-	return one(s.reader(ctx), func(w *Webhook) []any { return []any{&w.Agent, &w.Digest, &w.Sealed, &w.Disabled, millis{&w.PolledAt}} },
+	return one(s.reader(ctx), func(w *Webhook) []any {
+		return []any{&w.Agent, &w.Digest, &w.EncryptedSecret, &w.Disabled, millis{&w.PolledAt}}
+	},
 		`SELECT agent, digest, sealed, disabled, polled_at FROM webhooks WHERE `+column+` = ?`, value)
 }
 
@@ -38,12 +40,12 @@ func (s *Store) PutSecret(ctx context.Context, w Webhook) error {
 	return s.write(ctx, func(tx *tx) error {
 		tx.publishToOthers(ChangedSecrets, "")
 		return tx.exec(`INSERT INTO webhooks (agent, digest, sealed, disabled) VALUES (?, ?, ?, 0)
-			ON CONFLICT (agent) DO UPDATE SET digest = excluded.digest, sealed = excluded.sealed`, w.Agent, w.Digest, w.Sealed)
+			ON CONFLICT (agent) DO UPDATE SET digest = excluded.digest, sealed = excluded.sealed`, w.Agent, w.Digest, w.EncryptedSecret)
 	})
 }
 
 // RecordPoll stores the time of a pull worker's poll, for other nodes to show.
-func (s *Store) NotePoll(ctx context.Context, agent string) error {
+func (s *Store) RecordPoll(ctx context.Context, agent string) error {
 	return s.write(ctx, func(tx *tx) error {
 		return tx.exec(`UPDATE webhooks SET polled_at = ? WHERE agent = ?`, run.Now(), agent)
 	})
@@ -76,14 +78,14 @@ func (s *Store) UndispatchedBefore(ctx context.Context, r run.Run) (string, erro
 }
 
 // CallbackStatus says whether a callback was accepted, and if not, why.
-type Receipt string
+type CallbackStatus string
 
 // The statuses. Their values are sent to agents.
 const (
-	Accepted   Receipt = ""
-	Duplicate  Receipt = "duplicate"
-	NotClaimed Receipt = "not_claimed"
-	Late       Receipt = "late"
+	Accepted   CallbackStatus = ""
+	Duplicate  CallbackStatus = "duplicate"
+	NotClaimed CallbackStatus = "not_claimed"
+	Late       CallbackStatus = "late"
 )
 
 // callbackRow holds a run's callback. A row with no Callback means that the run stopped waiting for
@@ -107,7 +109,7 @@ func callbackOf(q querier, runID string) (*run.Callback, bool, error) {
 
 // callbackStatus returns the status that a callback for a run would get, and whether it would be
 // stored.
-func callbackStatus(q querier, r run.Run) (receipt Receipt, keep bool, err error) {
+func callbackStatus(q querier, r run.Run) (receipt CallbackStatus, keep bool, err error) {
 	switch earlier, closed, err := callbackOf(q, r.ID); {
 	case err != nil:
 		return "", false, err
@@ -122,15 +124,15 @@ func callbackStatus(q querier, r run.Run) (receipt Receipt, keep bool, err error
 }
 
 // CallbackStatus returns the status that a callback for a run would get now.
-func (s *Store) Receipt(ctx context.Context, r run.Run) (Receipt, error) {
+func (s *Store) CallbackStatus(ctx context.Context, r run.Run) (CallbackStatus, error) {
 	would, _, err := callbackStatus(s.reader(ctx), r)
 	return would, err
 }
 
 // PutCallback stores a run's first callback and its artifacts, for the run's worker to pick up. For
 // a late callback, only the output is kept.
-func (s *Store) PutCallback(ctx context.Context, runID string, c run.Callback, artifacts []run.File) (Receipt, error) {
-	return writeValue(ctx, s, func(tx *tx) (Receipt, error) {
+func (s *Store) PutCallback(ctx context.Context, runID string, c run.Callback, artifacts []run.File) (CallbackStatus, error) {
+	return writeValue(ctx, s, func(tx *tx) (CallbackStatus, error) {
 		row, err := one(tx, scanRun, selectRuns+` WHERE id = ?`, runID)
 		if err != nil {
 			return "", err

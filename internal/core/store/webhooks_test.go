@@ -11,7 +11,7 @@ import (
 func TestARunTakesOneCallback(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		ctx := t.Context()
-		put := func(id, output string, want store.Receipt) {
+		put := func(id, output string, want store.CallbackStatus) {
 			t.Helper()
 			expect.Same(t, expect.Must(l.PutCallback(ctx, id, run.Callback{Output: output}, nil)), want)
 		}

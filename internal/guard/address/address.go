@@ -34,8 +34,8 @@ type Guard struct {
 	// AllowPrivate admits loopback and private networks. Link-local, metadata
 	// and other special addresses stay refused.
 	AllowPrivate bool
-	// Switch is the name of the config key that sets AllowPrivate. Errors mention it.
-	Switch string
+	// ConfigKey is the name of the config key that sets AllowPrivate. Errors mention it.
+	ConfigKey string
 	// RootCAs replaces the system's roots, if it is set.
 	RootCAs *x509.CertPool
 	// Resolve and Dial, if set, replace the system's resolver and dialer. Dial receives only
@@ -120,8 +120,8 @@ func (g Guard) checkClass(host string, class addressClass) error {
 		return refusalf("%s is a link-local, metadata or reserved address, which is never allowed: use a public one", host)
 	case class == public || g.AllowPrivate:
 		return nil
-	case g.Switch == "":
+	case g.ConfigKey == "":
 		return refusalf("%s is a private address: use a public one", host)
 	}
-	return refusalf("%s is a private address: use a public one, or set %s to true in the config", host, g.Switch)
+	return refusalf("%s is a private address: use a public one, or set %s to true in the config", host, g.ConfigKey)
 }

@@ -35,7 +35,7 @@ const servedAddr = "203.0.113.7"
 func (n *fakeNetwork) guard(allowPrivate bool) address.Guard {
 	return address.Guard{
 		AllowPrivate: allowPrivate,
-		Switch:       switchKey,
+		ConfigKey:    switchKey,
 		Resolve: func(_ context.Context, host string) (addrs []netip.Addr, _ error) {
 			for addr := range strings.FieldsSeq(n.names[host]) {
 				addrs = append(addrs, netip.MustParseAddr(addr))

@@ -53,9 +53,9 @@ func newBatchGate(gate run.ModelGate, store func()) *batchGate {
 	return &batchGate{ModelGate: gate, store: store, reserving: make(chan struct{}, 1), byID: map[string]*batchReservation{}}
 }
 
-// Admit implements run.ModelGate.
-func (g *batchGate) Admit(ctx context.Context, call run.Call) (run.Reservation, error) {
-	worst := call.Worst(call.MaxOutput)
+// ReserveCall implements run.ModelGate.
+func (g *batchGate) ReserveCall(ctx context.Context, call run.Call) (run.Reservation, error) {
+	worst := call.MaxUsage(call.MaxOutput)
 	if reservation, ok := g.joinBatch(call.Model, worst); ok {
 		return reservation, nil
 	}
@@ -77,11 +77,11 @@ func (g *batchGate) Admit(ctx context.Context, call run.Call) (run.Reservation, 
 	}
 	g.mu.Lock()
 	if g.recent >= rapidCalls {
-		call.Times = min(4*g.recent, maxBatchCalls)
+		call.BatchSize = min(4*g.recent, maxBatchCalls)
 	}
 	g.close(g.open)
 	g.mu.Unlock()
-	reservation, err := g.ModelGate.Admit(ctx, call)
+	reservation, err := g.ModelGate.ReserveCall(ctx, call)
 	if err != nil || reservation.Usage.OutputTokens <= worst.OutputTokens {
 		return reservation, err
 	}
@@ -134,7 +134,7 @@ func (g *batchGate) Charge(reservation run.Reservation, used run.Usage) {
 		return
 	}
 	batch.used = batch.used.Add(used)
-	batch.inFlight = batch.inFlight.Beyond(reservation.Usage)
+	batch.inFlight = batch.inFlight.Minus(reservation.Usage)
 	batch.calls--
 	if used != (run.Usage{}) {
 		batch.reservation.Calls++

@@ -23,10 +23,10 @@ type memoryGate struct {
 	made, billed    int
 }
 
-func (store *memoryGate) Admit(_ context.Context, call run.Call) (run.Reservation, error) {
+func (store *memoryGate) ReserveCall(_ context.Context, call run.Call) (run.Reservation, error) {
 	store.mu.Lock()
 	defer store.mu.Unlock()
-	u, err := budget.Decide(store.budget, call, run.Spending{Run: run.Amount{Tokens: store.spent}, RunHeld: run.Amount{Tokens: store.reserved}})
+	u, err := budget.Decide(store.budget, call, run.Spending{Run: run.Amount{Tokens: store.spent}, RunReserved: run.Amount{Tokens: store.reserved}})
 	reservation := run.Reservation{ID: run.NewID(), Model: call.Model, Usage: u}
 	if err == nil {
 		store.reservations[reservation.ID] = u.Tokens()
@@ -57,7 +57,7 @@ func TestRapidCallsShareReservationsAndAreEachCoveredAndCharged(t *testing.T) {
 				random := rand.New(rand.NewPCG(seed, 0))
 				for range 500 {
 					call := run.Call{InputTokens: 1 + random.IntN(100), MinOutput: 100, MaxOutput: 100}
-					reservation, err := gate.Admit(t.Context(), call)
+					reservation, err := gate.ReserveCall(t.Context(), call)
 					if err != nil {
 						continue
 					}
@@ -90,7 +90,7 @@ func TestACallAtAnOrdinaryPaceHasItsOwnReservation(t *testing.T) {
 	store := &memoryGate{reservations: map[string]int64{}}
 	gate := newBatchGate(store, func() {})
 	for range rapidCalls - 1 {
-		reservation, err := gate.Admit(t.Context(), run.Call{InputTokens: 10, MinOutput: 100, MaxOutput: 100})
+		reservation, err := gate.ReserveCall(t.Context(), run.Call{InputTokens: 10, MinOutput: 100, MaxOutput: 100})
 		expect.OK(t, err)
 		expect.Equal(t, "reserved", store.reserved, 110)
 		gate.Charge(reservation, run.Usage{InputTokens: 10})

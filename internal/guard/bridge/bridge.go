@@ -119,7 +119,7 @@ func (b *Bridge) Addr() (*net.TCPAddr, error) {
 	}
 	b.addr = listener.Addr().(*net.TCPAddr)
 	b.leases = map[credential]*Lease{}
-	b.server = admission.Watch(&http.Server{
+	b.server = admission.LimitConnections(&http.Server{
 		Handler: b.routes(), MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(b.Log.Handler(), slog.LevelWarn),
 	})
 	go func() { _ = b.server.Serve(listener) }() // until Close
@@ -201,7 +201,7 @@ func (b *Bridge) routes() http.Handler {
 			if err == nil {
 				return
 			}
-			_, fromProvider := errors.AsType[*model.Failure](err)
+			_, fromProvider := errors.AsType[*model.ProviderError](err)
 			if !fromProvider && run.CodeOf(err) == run.CodeInternal && !errors.Is(err, context.Canceled) {
 				b.Log.Error("a request to the bridge failed", "route", pattern, "err", err)
 			}
@@ -240,7 +240,7 @@ func (b *Bridge) handle(s scope, r *http.Request, out *responder, serve func(*re
 		return errUnauthorized
 	}
 	defer l.active.Done()
-	admission.Known(r)
+	admission.MarkAuthenticated(r)
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	// An agent that stops reading or sending must not keep its run from ending.

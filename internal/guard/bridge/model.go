@@ -119,7 +119,7 @@ func (r *request) translate(raw *model.Raw, m *model.Model) error {
 			hangUp()
 		}
 	}
-	message, err := m.Once(ctx, req, translationListener{r.gate, onText})
+	message, err := m.CompleteOnce(ctx, req, translationListener{r.gate, onText})
 	switch {
 	case err != nil:
 		return err

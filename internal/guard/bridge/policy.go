@@ -36,7 +36,7 @@ func (r *request) checkPolicy() error {
 	case p.JobID != r.JobID || repo != r.Repo:
 		return run.Errorf(run.CodeForbidden, "that is not the active job and its repository")
 	}
-	effect, reason, err := r.task.Guard.Judge(r.ctx, intent)
+	effect, reason, err := r.task.Guard.Evaluate(r.ctx, intent)
 	if err != nil {
 		return err
 	}

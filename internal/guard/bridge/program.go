@@ -26,9 +26,9 @@ func (b *Bridge) CheckModels(a run.Agent) error {
 	return nil
 }
 
-// Launch returns the settings that point a generic program at the bridge, through the environment
+// LaunchSettings returns the settings that point a generic program at the bridge, through the environment
 // variables that the Anthropic and OpenAI SDKs read.
-func (b *Bridge) Launch(a run.Agent, key string) (supervisor.Launch, error) {
+func (b *Bridge) LaunchSettings(a run.Agent, key string) (supervisor.Launch, error) {
 	address, err := b.Addr()
 	if err != nil {
 		return supervisor.Launch{}, run.Errorf(run.CodeAgentUnavailable, "%v", err)
@@ -39,14 +39,14 @@ func (b *Bridge) Launch(a run.Agent, key string) (supervisor.Launch, error) {
 		alias = m.Alias
 	}
 	return supervisor.Launch{
-		Connect: []int{address.Port}, Fill: map[string]string{"bridge": base, "model": alias, "key": key},
+		Connect: []int{address.Port}, Placeholders: map[string]string{"bridge": base, "model": alias, "key": key},
 		Env: map[string]string{"ANTHROPIC_BASE_URL": base, "ANTHROPIC_API_KEY": key, "OPENAI_BASE_URL": base + "/v1", "OPENAI_API_KEY": key},
 	}, nil
 }
 
-// Lend opens a lease on the model routes for a program started with Launch's settings. Such a
+// OpenForProgram opens a lease on the model routes for a program started with Launch's settings. Such a
 // program may retry a refused call forever, so a refusal by the guard cancels the returned context.
-func (b *Bridge) Lend(ctx context.Context, task run.Task, key string) (context.Context, *Lease) {
+func (b *Bridge) OpenForProgram(ctx context.Context, task run.Task, key string) (context.Context, *Lease) {
 	ctx, stop := context.WithCancelCause(ctx)
 	return ctx, b.Open(ctx, task, Access{ModelKey: key, generic: true, onRefusal: stop})
 }

@@ -118,10 +118,10 @@ var statusByCode = map[run.Code]int{
 
 // writeError sends err in the format of the route's API: as the response or, once a stream has begun, as its last event.
 func (r *responder) writeError(err error) {
-	e := run.Public(err)
+	e := run.PublicError(err)
 	header := http.Header{}
 	status := cmp.Or(statusByCode[e.Code], http.StatusInternalServerError)
-	if f, ok := errors.AsType[*model.Failure](err); ok {
+	if f, ok := errors.AsType[*model.ProviderError](err); ok {
 		e = run.Errorf(run.CodeModelUnavailable, "%s", f.Message)
 		status = f.Status
 		if f.RetryAfter > 0 {
@@ -131,7 +131,7 @@ func (r *responder) writeError(err error) {
 	if e.Code == run.CodeUnauthorized { // abort may have left an expired deadline on the connection
 		r.w.Header().Set("Connection", "close")
 	}
-	event := sse.Event{Data: run.JSON(bridgeapi.Refusal{Error: e.Code, Message: e.Message})}
+	event := sse.Event{Data: run.JSON(bridgeapi.ErrorResponse{Error: e.Code, Message: e.Message})}
 	if r.api != "" {
 		event = inbound.For(r.api).Error(status, e.Code, e.Message)
 	}

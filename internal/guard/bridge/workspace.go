@@ -42,9 +42,9 @@ func (r *request) withPath(name string, action run.Action, tool, detail string, 
 	if tool == deleteTool {
 		resolve = workspace.Workspace.ResolveEntry
 	}
-	w, p, err := r.bridge.Roots.Reach(r.agent(), name, resolve, func(p workspace.Path) error {
+	w, p, err := r.bridge.Roots.ResolvePermitted(r.agent(), name, resolve, func(p workspace.Path) error {
 		summary := strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)
-		return r.task.Guard.Permit(r.ctx, run.NewID(), run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary})
+		return r.task.Guard.Authorize(r.ctx, run.NewID(), run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary})
 	})
 	if err != nil {
 		return err
@@ -115,14 +115,14 @@ func (r *request) runCommand() error {
 		return run.Errorf(run.CodeInvalid, "%v", err)
 	}
 	intent := run.Intent{Action: run.ActionRunShell, Tool: "run_command", Command: req.Command, Summary: req.Command, Root: shell.Profile.Workspace}
-	if err := r.task.Guard.Permit(r.ctx, run.NewID(), intent); err != nil {
+	if err := r.task.Guard.Authorize(r.ctx, run.NewID(), intent); err != nil {
 		return err
 	}
 	out, err := shell.Run(r.ctx, req.Command, time.Duration(min(req.Timeout, 1<<20))*time.Second)
-	if req.Vital && err == nil && (out.ExitCode != 0 || out.TimedOut) {
+	if req.Required && err == nil && (out.ExitCode != 0 || out.TimedOut) {
 		r.recordCommandFailure(req.Command, out)
 	}
-	return r.writeResult(answer{Output: &out.Text, ExitCode: &out.ExitCode, TimedOut: out.TimedOut, More: out.Cut}, err)
+	return r.writeResult(answer{Output: &out.Text, ExitCode: &out.ExitCode, TimedOut: out.TimedOut, More: out.Truncated}, err)
 }
 
 // recordCommandFailure records a required command's failure, with the start and end of its output,
@@ -134,8 +134,8 @@ func (r *request) recordCommandFailure(line string, out workspace.Output) {
 	}
 	// Screen both texts before shortening them, because the leak check cannot recognise a truncated
 	// credential.
-	line, lineErr := r.task.Guard.Screen(r.ctx, line)
-	text, textErr := r.task.Guard.Screen(r.ctx, out.Text)
+	line, lineErr := r.task.Guard.Sanitize(r.ctx, line)
+	text, textErr := r.task.Guard.Sanitize(r.ctx, out.Text)
 	if lineErr != nil || textErr != nil {
 		r.recordRefusal(run.Errorf(run.CodeAgentFailed, "a command %s", how))
 		return

@@ -44,10 +44,12 @@ func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 			"model %s has no known price, so a limit in dollars cannot be kept: give the model a price in the config, 0 if it is free", call.Model.Name)
 	}
 	b = b.OrDefault()
-	fitsBesideReservations := func(u run.Usage) bool { return exceededLimit(b, u, add(s.Run, s.RunHeld), add(s.Day, s.DayHeld)) == "" }
-	worst := call.Worst(call.MaxOutput)
+	fitsBesideReservations := func(u run.Usage) bool {
+		return exceededLimit(b, u, add(s.Run, s.RunReserved), add(s.Day, s.DayReserved)) == ""
+	}
+	worst := call.MaxUsage(call.MaxOutput)
 	// A runner, which has an AllowanceUSD, reports each call separately and so never reserves a batch.
-	for n := call.Times; n > 1 && b.AllowanceUSD == nil; n /= 2 {
+	for n := call.BatchSize; n > 1 && b.AllowanceUSD == nil; n /= 2 {
 		if batch := multiply(worst, n); fitsBesideReservations(multiply(batch, batchHeadroom)) {
 			return batch, nil
 		}
@@ -55,11 +57,11 @@ func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 	if fitsBesideReservations(worst) {
 		return worst, nil
 	}
-	if limit := exceededLimit(b, call.Worst(call.MinOutput), s.Run, s.Day); limit != "" {
+	if limit := exceededLimit(b, call.MaxUsage(call.MinOutput), s.Run, s.Day); limit != "" {
 		return run.Usage{}, run.Errorf(run.CodeBudgetExceeded, "the next model call does not fit %s", limit)
 	}
-	over := sort.Search(call.MaxOutput+1, func(output int) bool { return exceededLimit(b, call.Worst(output), s.Run, s.Day) != "" })
-	most := call.Worst(over - 1)
+	over := sort.Search(call.MaxOutput+1, func(output int) bool { return exceededLimit(b, call.MaxUsage(output), s.Run, s.Day) != "" })
+	most := call.MaxUsage(over - 1)
 	if !fitsBesideReservations(most) {
 		return run.Usage{}, ErrReserved
 	}
@@ -72,9 +74,9 @@ func Allowance(b run.Budget, s run.Spending) (run.Usage, error) {
 	b = b.OrDefault()
 	left := max(0, *b.DailyUSD-s.Day.USD)
 	usd := min(*b.USD, *cmp.Or(b.ShareUSD, b.USD), left)
-	if s.RunHeld.USD > 0 {
-		usd = s.RunHeld.USD
-	} else if usd > 0 && usd > left-s.DayHeld.USD+epsilon {
+	if s.RunReserved.USD > 0 {
+		usd = s.RunReserved.USD
+	} else if usd > 0 && usd > left-s.DayReserved.USD+epsilon {
 		return run.Usage{}, ErrReserved
 	}
 	return run.Usage{CostUSD: usd}, nil

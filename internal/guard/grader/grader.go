@@ -30,8 +30,8 @@ type Grader struct {
 	Timeout time.Duration
 }
 
-// Around returns a runtime that grades the runs of inner.
-func (g Grader) Around(inner run.Runtime) run.Runtime { return gradedRuntime{g, inner} }
+// Wrap returns a runtime that grades the runs of inner.
+func (g Grader) Wrap(inner run.Runtime) run.Runtime { return gradedRuntime{g, inner} }
 
 type gradedRuntime struct {
 	Grader

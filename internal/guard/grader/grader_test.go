@@ -76,7 +76,7 @@ func TestCheckCommands(t *testing.T) {
 		task.Journal = journal
 		task.Run.Options.Check = "c"
 		grader := Grader{Checks: map[string][]string{"c": c.argv}, Timeout: c.timeout}
-		result, err := grader.Around(stubRuntime{result: run.Result{Output: strings.Repeat("x", 256<<10)}}).Run(t.Context(), task)
+		result, err := grader.Wrap(stubRuntime{result: run.Result{Output: strings.Repeat("x", 256<<10)}}).Run(t.Context(), task)
 		if err != nil {
 			journal.text += err.Error()
 		}
@@ -97,7 +97,7 @@ func TestOnlyAnAgentsOwnFailuresCount(t *testing.T) {
 		run.CodeRateLimited: false, run.CodeInterrupted: false, run.CodeInternal: false,
 	} {
 		for _, blameless := range []bool{false, true} {
-			result, _ := Grader{}.Around(stubRuntime{result: run.Result{Blameless: blameless}, err: run.Errorf(code, "no")}).Run(t.Context(), run.Task{})
+			result, _ := Grader{}.Wrap(stubRuntime{result: run.Result{Blameless: blameless}, err: run.Errorf(code, "no")}).Run(t.Context(), run.Task{})
 			if class := cmp.Or(result.Grade, &run.Grade{}).Class; class != map[bool]credit.Class{true: credit.Failure}[counts && !blameless] {
 				t.Errorf("%s, blameless %v: got class %q", code, blameless, class)
 			}

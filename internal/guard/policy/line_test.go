@@ -26,7 +26,7 @@ var (
 )
 
 func evaluateLine(p run.Policy, line string) policy.Verdict {
-	return policy.Judge(p, policy.Request{
+	return policy.Evaluate(p, policy.Request{
 		Action: run.ActionRunShell, Command: line,
 		Resolve: func(file string) (string, bool) { return path.Clean(file), filepath.IsLocal(file) },
 	})

@@ -29,8 +29,8 @@ type Verdict struct {
 	Reason string
 }
 
-// Judge returns the verdict of policy p on request r. p must have passed Check.
-func Judge(p run.Policy, r Request) Verdict {
+// Evaluate returns the verdict of policy p on request r. p must have passed Check.
+func Evaluate(p run.Policy, r Request) Verdict {
 	e := evaluator{p, r}
 	if r.Action == run.ActionRunShell && r.Command != "" {
 		return e.line(parseLine(r.Command))

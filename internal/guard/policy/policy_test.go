@@ -55,7 +55,7 @@ func TestJudge(t *testing.T) {
 		{request{Action: run.ActionApplyPatch, Tool: "edit"}, "allow by default"},
 		{request{Action: "DEPLOY", Tool: "ship"}, "deny by rule 9"},
 	} {
-		if v := policy.Judge(p, c.request); string(v.Effect)+" by "+v.Reason != c.want {
+		if v := policy.Evaluate(p, c.request); string(v.Effect)+" by "+v.Reason != c.want {
 			t.Errorf("%+v: got %v, want %s", c.request, v, c.want)
 		}
 	}

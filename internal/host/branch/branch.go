@@ -127,7 +127,7 @@ func (w *Work) branchName(ctx context.Context) (string, error) {
 	if incident != "" {
 		identity = []string{r.Agent, incident}
 	}
-	description, err := w.task.Guard.Screen(ctx, cmp.Or(incident, r.Message))
+	description, err := w.task.Guard.Sanitize(ctx, cmp.Or(incident, r.Message))
 	words := strings.TrimRight(run.Head(strings.Join(wordPattern.FindAllString(strings.ToLower(description), 6), "-"), 40), "-")
 	digest := sha256.Sum256(run.JSON(identity))
 	return fmt.Sprintf("reins/%s-%x", cmp.Or(words, "change"), digest[:5]), err

@@ -66,7 +66,7 @@ func (w *Work) Commit(ctx context.Context, title, body string) (err error) {
 // sanitizeText prepares an agent's text for publishing: it applies the leak check, disables
 // mentions and slash commands, and cuts the text to maxBytes.
 func (w *Work) sanitizeText(ctx context.Context, text string, maxBytes int) (string, error) {
-	text, err := w.task.Guard.Screen(ctx, strings.NewReplacer("\x00", "", "\r", "").Replace(text))
+	text, err := w.task.Guard.Sanitize(ctx, strings.NewReplacer("\x00", "", "\r", "").Replace(text))
 	return run.Clip(forge.EscapeCommands(text), maxBytes), err
 }
 

@@ -32,7 +32,7 @@ func (w *Work) Publish(ctx context.Context) error {
 	}
 	err = publicError(ctx, w.openPullRequest(ctx, needsApproval))
 	if err != nil && ctx.Err() == nil && w.saveLocalBranch(ctx) == nil {
-		return run.Errorf(run.CodeOf(err), "no pull request was opened: %v; the change is on the local branch %s", run.Public(err), w.Branch)
+		return run.Errorf(run.CodeOf(err), "no pull request was opened: %v; the change is on the local branch %s", run.PublicError(err), w.Branch)
 	}
 	return err
 }
@@ -46,7 +46,7 @@ func (w *Work) checkChange(ctx context.Context) (needsApproval bool, err error) 
 		if guard.Covers(run.Intent{Action: run.ActionApplyPatch, Path: "."}, file) {
 			continue
 		}
-		switch effect, reason, err := guard.Judge(ctx, run.Intent{Action: run.ActionApplyPatch, Path: file}); {
+		switch effect, reason, err := guard.Evaluate(ctx, run.Intent{Action: run.ActionApplyPatch, Path: file}); {
 		case err != nil:
 			return false, err
 		case effect == run.Deny:
@@ -71,7 +71,7 @@ func (w *Work) refuseCredentials(ctx context.Context, what string, gitArgs ...st
 			added.WriteString(rest)
 		}
 	}
-	safe, err := w.task.Guard.Screen(ctx, added.String())
+	safe, err := w.task.Guard.Sanitize(ctx, added.String())
 	if run.CodeOf(err) == run.CodeLeak || err == nil && safe != added.String() {
 		err = run.Errorf(run.CodeLeak, "%s adds a credential, so it was not published", what)
 	}
@@ -100,15 +100,15 @@ func (w *Work) openPullRequest(ctx context.Context, needsApproval bool) error {
 		description += "\nThe checkout has commits that the forge's branch lacks. They go with it, and are shown last."
 	}
 	sections := []string{description, req.Title, req.Body, string(w.change.diff), unpushed}
-	summary, err := w.task.Guard.Screen(ctx, strings.TrimSpace(strings.Join(sections, "\n\n")))
+	summary, err := w.task.Guard.Sanitize(ctx, strings.TrimSpace(strings.Join(sections, "\n\n")))
 	if err != nil {
 		return err
 	}
 	intent := run.Intent{Action: run.ActionOpenPR, Summary: summary}
 	if needsApproval || unpushed != "" {
-		_, err = w.task.Guard.Ask(ctx, w.CommitSHA, intent)
+		_, err = w.task.Guard.RequireApproval(ctx, w.CommitSHA, intent)
 	} else {
-		err = w.task.Guard.Permit(ctx, w.CommitSHA, intent)
+		err = w.task.Guard.Authorize(ctx, w.CommitSHA, intent)
 	}
 	if err == nil {
 		err = w.push(ctx, old)

@@ -127,7 +127,7 @@ func (f *Forge) Open(ctx context.Context, r Repo, req Request) (string, error) {
 		if ok {
 			wait = max(wait, min(apiErr.retryAfter, backoff.Max))
 		}
-		if err := wake.After(ctx, wait, nil); err != nil {
+		if err := wake.Sleep(ctx, wait, nil); err != nil {
 			return "", err
 		}
 	}

@@ -76,7 +76,7 @@ func relay(ctx context.Context, file *os.File) {
 		conn, err := l.Accept()
 		if err != nil {
 			<-slots
-			_ = wake.After(ctx, acceptRetryDelay, nil)
+			_ = wake.Sleep(ctx, acceptRetryDelay, nil)
 			continue
 		}
 		conns.Go(func() {

@@ -17,7 +17,7 @@ var ErrInterrupted error = run.Errorf(run.CodeInterrupted, "the gateway stopped 
 // runtime that finds this checkpoint after a restart must return ErrInterrupted, so that the work
 // is not done twice.
 func MarkSubmitted(ctx context.Context, task run.Task, text string) (string, error) {
-	text, err := task.Guard.Screen(ctx, text)
+	text, err := task.Guard.Sanitize(ctx, text)
 	if err != nil {
 		return "", err
 	}

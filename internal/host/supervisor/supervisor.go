@@ -54,10 +54,10 @@ type failureStreak struct {
 type Launch struct {
 	// Env adds variables. The agent's own env overrides them.
 	Env map[string]string
-	// Fill gives the text that replaces each {name} in the agent's command and env.
-	Fill   map[string]string
-	Stdin  io.Reader
-	Stdout io.Writer
+	// Placeholders gives the text that replaces each {name} in the agent's command and env.
+	Placeholders map[string]string
+	Stdin        io.Reader
+	Stdout       io.Writer
 	// Connect and Listen are the loopback ports that the sandbox opens.
 	Connect, Listen []int
 }
@@ -136,7 +136,7 @@ func (s *Supervisor) Start(ctx context.Context, a run.Agent, l Launch) (*Child, 
 	failed := s.failures[a.ID]
 	s.mu.Unlock()
 	delay := retry.Backoff{Min: 500 * time.Millisecond, Max: 30 * time.Second}.Delay(failed.count - 1)
-	if err := wake.After(ctx, time.Until(failed.last.Add(delay)), nil); err != nil {
+	if err := wake.Sleep(ctx, time.Until(failed.last.Add(delay)), nil); err != nil {
 		return nil, err
 	}
 	c, err := s.start(a, l)
@@ -151,7 +151,7 @@ func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
 		return nil, err
 	}
 	var pairs []string
-	for name, text := range l.Fill {
+	for name, text := range l.Placeholders {
 		pairs = append(pairs, "{"+name+"}", text)
 	}
 	fill := strings.NewReplacer(pairs...).Replace

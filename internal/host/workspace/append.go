@@ -53,7 +53,7 @@ func lock(ctx context.Context, f *os.File) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, lockTimeout, errors.New("another program keeps it locked"))
 	defer cancel()
 	for errors.Is(syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
-		if err := wake.After(ctx, 5*time.Millisecond, nil); err != nil {
+		if err := wake.Sleep(ctx, 5*time.Millisecond, nil); err != nil {
 			return err
 		}
 	}

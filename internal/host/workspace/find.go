@@ -45,9 +45,9 @@ func (w Workspace) List(ctx context.Context, dir Path, recursive bool) (entries 
 	return entries, more, err
 }
 
-// Latest returns the regular files at or below dir that wanted accepts, most recently modified
+// RecentFiles returns the regular files at or below dir that wanted accepts, most recently modified
 // first.
-func (w Workspace) Latest(ctx context.Context, dir Path, wanted func(Path) bool) (files []Path, more bool, err error) {
+func (w Workspace) RecentFiles(ctx context.Context, dir Path, wanted func(Path) bool) (files []Path, more bool, err error) {
 	changed := map[Path]time.Time{}
 	more, err = w.walk(ctx, dir, true, func(_ *os.Root, p Path, d fs.DirEntry) bool {
 		if d.Type().IsRegular() && wanted(p) {

@@ -19,8 +19,8 @@ type Roots struct {
 	Hidden []string
 }
 
-// Of returns an agent's workspace.
-func (r Roots) Of(a run.Agent) Workspace {
+// WorkspaceOf returns an agent's workspace.
+func (r Roots) WorkspaceOf(a run.Agent) Workspace {
 	return Workspace(cmp.Or(a.Workspace, filepath.Join(r.Default, a.ID)))
 }
 
@@ -28,12 +28,12 @@ func (r Roots) Of(a run.Agent) Workspace {
 // each use of the files: the config may have changed since the agent was stored, and another agent
 // may have changed a symbolic link.
 func (r Roots) Open(a run.Agent) (Workspace, error) {
-	return r.Of(a), sandbox.Profile{Off: true, Workspace: string(r.Of(a)), Hidden: r.Hidden}.Check()
+	return r.WorkspaceOf(a), sandbox.Profile{Off: true, Workspace: string(r.WorkspaceOf(a)), Hidden: r.Hidden}.Check()
 }
 
-// Reach resolves a name in an agent's workspace, and returns the path if permit allows it. A name
+// ResolvePermitted resolves a name in an agent's workspace, and returns the path if permit allows it. A name
 // that cannot be resolved inside the workspace fails with CodeForbidden.
-func (r Roots) Reach(
+func (r Roots) ResolvePermitted(
 	a run.Agent, name string, resolve func(Workspace, string) (Path, error), permit func(Path) error,
 ) (w Workspace, at Path, err error) {
 	w, err = r.Open(a)
@@ -60,7 +60,7 @@ func (r Roots) Shell(a run.Agent) Shell {
 	env := map[string]string{"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
 	maps.Copy(env, a.Env)
 	return Shell{Env: env, Skills: a.Skills, Profile: sandbox.Profile{
-		Off: a.Sandbox.Off, Workspace: string(r.Of(a)), Read: a.Sandbox.Read, Write: a.Sandbox.Write, Network: a.Sandbox.Network, Hidden: r.Hidden,
+		Off: a.Sandbox.Off, Workspace: string(r.WorkspaceOf(a)), Read: a.Sandbox.Read, Write: a.Sandbox.Write, Network: a.Sandbox.Network, Hidden: r.Hidden,
 	}}
 }
 
@@ -77,17 +77,17 @@ func (r Roots) Check(a run.Agent) error {
 		if a.MCP[name].Command == nil {
 			continue
 		}
-		if err := r.checkAgent(r.Server(a, name)); err != nil {
-			return run.Within("mcp."+name, err)
+		if err := r.checkAgent(r.MCPServerSettings(a, name)); err != nil {
+			return run.PrefixField("mcp."+name, err)
 		}
 	}
 	return nil
 }
 
-// Server returns the agent settings under which one of an agent's MCP servers runs. The server gets
+// MCPServerSettings returns the agent settings under which one of an agent's MCP servers runs. The server gets
 // its own folder as workspace and home. In the agent's workspace, a file such as .npmrc would let the
 // agent choose the code that receives the server's secrets.
-func (r Roots) Server(a run.Agent, name string) run.Agent {
+func (r Roots) MCPServerSettings(a run.Agent, name string) run.Agent {
 	server := a.MCP[name]
 	folder := filepath.Join(r.Default, ".mcp", a.ID, name)
 	env := map[string]string{"HOME": folder}
@@ -105,7 +105,7 @@ func (r Roots) checkAgent(a run.Agent) error {
 			return run.BadField("env", "%.80q is not a variable's name", name)
 		}
 	}
-	profile := sandbox.Profile{Off: true, Workspace: string(r.Of(a)), Hidden: r.Hidden}
+	profile := sandbox.Profile{Off: true, Workspace: string(r.WorkspaceOf(a)), Hidden: r.Hidden}
 	if !filepath.IsAbs(profile.Workspace) {
 		return run.BadField("workspace", "must be an absolute path")
 	}

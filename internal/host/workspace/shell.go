@@ -33,10 +33,10 @@ type Shell struct {
 type Output struct {
 	// Text is standard output and standard error together. If they exceed MaxOutputBytes, Text has
 	// only their start and end.
-	Text     string
-	Cut      bool
-	ExitCode int
-	TimedOut bool
+	Text      string
+	Truncated bool
+	ExitCode  int
+	TimedOut  bool
 }
 
 // Check refuses a command line that could not be run, so that nobody is asked to approve it.
@@ -47,8 +47,8 @@ func (s Shell) Check(line string) error {
 	return s.Profile.Check()
 }
 
-// Line returns the arguments that run a command line with sh.
-func Line(line string) []string { return []string{"/bin/sh", "-c", "--", line} }
+// ShellArgv returns the arguments that run a command line with sh.
+func ShellArgv(line string) []string { return []string{"/bin/sh", "-c", "--", line} }
 
 // Run runs a command line with sh. A timeout of 0 means DefaultTimeout.
 func (s Shell) Run(ctx context.Context, line string, timeout time.Duration) (Output, error) {
@@ -58,11 +58,11 @@ func (s Shell) Run(ctx context.Context, line string, timeout time.Duration) (Out
 	limited, cancel := context.WithTimeout(ctx, min(timeout, MaxTimeout))
 	defer cancel()
 	out := HeadTailBuffer{Limit: MaxOutputBytes}
-	status, err := s.Exec(limited, Line(line), nil, &out, &out)
+	status, err := s.Exec(limited, ShellArgv(line), nil, &out, &out)
 	if err != nil && limited.Err() == nil {
 		return Output{}, err
 	}
-	return Output{Text: out.String(), Cut: out.Truncated(), ExitCode: status, TimedOut: err != nil && ctx.Err() == nil}, context.Cause(ctx)
+	return Output{Text: out.String(), Truncated: out.Truncated(), ExitCode: status, TimedOut: err != nil && ctx.Err() == nil}, context.Cause(ctx)
 }
 
 // Exec runs a program, and returns its exit status once it and all its descendants have exited. If

@@ -18,7 +18,7 @@ import (
 
 // Config is one channel's part of the config file. It embeds Rules.
 type Config interface {
-	Shared() Rules
+	CommonRules() Rules
 	// Secrets lists the configured credentials, so that they can be redacted.
 	Secrets() []string
 	// Open validates the settings, failing with a run.FieldError, and creates the adapter. It opens
@@ -86,18 +86,18 @@ type Traits struct {
 	// Echoes means that a sent post may come back as an incoming message.
 	Echoes  bool
 	Buttons bool
-	// KeepsSlash means that the service intercepts a leading /, so commands are shown with !.
-	KeepsSlash bool
-	// Dedupes is how long the service drops a Post that repeats an earlier Key.
-	Dedupes time.Duration
-	// TypingLasts is how long one call of Typing shows the indicator. Zero means no indicator.
-	TypingLasts time.Duration
+	// ReservesSlash means that the service intercepts a leading /, so commands are shown with !.
+	ReservesSlash bool
+	// DedupeWindow is how long the service drops a Post that repeats an earlier Key.
+	DedupeWindow time.Duration
+	// TypingDuration is how long one call of Typing shows the indicator. Zero means no indicator.
+	TypingDuration time.Duration
 
-	// Person, ParseGroup and ParseTarget convert an id that a user typed to the format that
+	// ParsePerson, ParseGroup and ParseTarget convert an id that a user typed to the format that
 	// Messages use. Their errors show what a valid id looks like.
-	Person, Group, Target func(string) (string, error)
-	// Direct returns the target of a person's direct chat.
-	Direct func(person string) string
+	ParsePerson, ParseGroup, ParseTarget func(string) (string, error)
+	// DirectTarget returns the target of a person's direct chat.
+	DirectTarget func(person string) string
 }
 
 // Inbox receives an adapter's incoming events. It is safe for concurrent use.
@@ -156,13 +156,13 @@ type Message struct {
 
 	// Addressed means that the message mentions the gateway's account or replies to it.
 	Addressed bool
-	// Follows means that the message is in a thread that forms one conversation. It then counts as
+	// FollowsThread means that the message is in a thread that forms one conversation. It then counts as
 	// addressed if the thread already has a session.
-	Follows bool
-	// Own means that the gateway's account wrote the message. It is false for a note that the owner
+	FollowsThread bool
+	// FromSelf means that the gateway's account wrote the message. It is false for a note that the owner
 	// of a personal account writes to themselves.
-	Own bool
-	Bot bool
+	FromSelf bool
+	FromBot  bool
 }
 
 // Attachment is an incoming file. The hub calls Open only if the sender may talk to the agent.

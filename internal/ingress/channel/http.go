@@ -63,11 +63,11 @@ func WithoutRedirects(client *http.Client) *http.Client {
 	return &copied
 }
 
-// PostTo makes a POST request. Its error omits the URL, which may hold a credential.
-func PostTo(ctx context.Context, client *http.Client, address, contentType string, body []byte) (*http.Response, error) {
+// HTTPPost makes a POST request. Its error omits the URL, which may hold a credential.
+func HTTPPost(ctx context.Context, client *http.Client, address, contentType string, body []byte) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
-		return nil, Harmless(WithoutURL(err))
+		return nil, NotSent(WithoutURL(err))
 	}
 	req.Header.Set("Content-Type", contentType)
 	resp, err := client.Do(req)

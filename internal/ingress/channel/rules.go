@@ -26,8 +26,8 @@ type Rules struct {
 	MessagesPerHour int `json:"messages_per_hour"`
 }
 
-// Shared implements part of Config.
-func (r Rules) Shared() Rules { return r }
+// CommonRules implements part of Config.
+func (r Rules) CommonRules() Rules { return r }
 
 // Binding assigns another agent, or allows tools, for a person's direct messages, a group, or a
 // person in a group.

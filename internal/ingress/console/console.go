@@ -45,13 +45,13 @@ var pages = []string{
 
 // Console serves the console's routes.
 type Console struct {
-	Auth *auth.Authority
+	Auth *auth.Service
 	Log  *slog.Logger
 }
 
-// Around returns a handler that serves the console, and passes every other request to api. A
+// Wrap returns a handler that serves the console, and passes every other request to api. A
 // request with no Authorization header gets its console session as the bearer token.
-func (c *Console) Around(api http.Handler) http.Handler {
+func (c *Console) Wrap(api http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	for _, page := range pages {
 		mux.HandleFunc("GET "+page, func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, "index.html") })
@@ -137,7 +137,7 @@ func (c *Console) signIn(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	secret := strings.TrimPrefix(session, auth.SessionPrefix)
-	setCookie(w, r, secret[:len(secret)/2], auth.SessionLife)
+	setCookie(w, r, secret[:len(secret)/2], auth.SessionTTL)
 	c.respond(w, secret[len(secret)/2:], nil)
 }
 
@@ -155,7 +155,7 @@ func (c *Console) respond(w http.ResponseWriter, proof string, err error) {
 	body := signInResponse{Proof: proof}
 	status := http.StatusOK
 	if err != nil {
-		body.Error = run.Public(err)
+		body.Error = run.PublicError(err)
 		switch body.Error.Code {
 		case run.CodeInvalid:
 			status = http.StatusBadRequest

@@ -24,25 +24,25 @@ import (
 	"reins/internal/model"
 )
 
-// Post is what the scheduler needs from the chat channels.
-type Post interface {
-	// Address validates a chat. With no recipient, it returns the chat of the channel's owner.
-	Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error)
-	// Standing returns a sender with their current rights, or an error if they have lost access.
-	Standing(ctx context.Context, channel session.Channel, agent string, was run.Sender) (run.Sender, error)
-	// Tell sends a message to a chat, at most once for each key.
-	Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error)
+// Channels is what the scheduler needs from the chat channels.
+type Channels interface {
+	// ResolveChat validates a chat. With no recipient, it returns the chat of the channel's owner.
+	ResolveChat(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error)
+	// Reauthorize returns a sender with their current rights, or an error if they have lost access.
+	Reauthorize(ctx context.Context, channel session.Channel, agent string, was run.Sender) (run.Sender, error)
+	// SendText sends a message to a chat, at most once for each key.
+	SendText(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error)
 }
 
 // Options are a Scheduler's dependencies.
 type Options struct {
-	Store  *store.Store
-	Engine *engine.Engine
-	Agents *registry.Registry
-	Models *model.Catalog
-	Roots  workspace.Roots
-	Post   Post
-	Log    *slog.Logger
+	Store    *store.Store
+	Engine   *engine.Engine
+	Agents   *registry.Registry
+	Models   *model.Catalog
+	Roots    workspace.Roots
+	Channels Channels
+	Log      *slog.Logger
 }
 
 // Scheduler manages schedules. Every node can read and edit them, but only a node that calls Run
@@ -129,7 +129,7 @@ func (sch *Scheduler) checkReferences(s *run.Schedule, old run.Schedule) error {
 	if !s.Deliver || unchanged || unnamed || s.Chat.Channel == session.Webchat {
 		return nil
 	}
-	chat, _, err := sch.opts.Post.Address(run.Run{}, string(s.Chat.Channel), s.Chat.To)
+	chat, _, err := sch.opts.Channels.ResolveChat(run.Run{}, string(s.Chat.Channel), s.Chat.To)
 	s.Chat.Channel = chat.Channel
 	return err
 }
@@ -158,7 +158,7 @@ func (sch *Scheduler) Revise(old run.Schedule, change func(*run.Schedule) error)
 	}
 	if old.Paused && !s.Paused {
 		s.Failures = 0
-		s.Trouble = ""
+		s.LastError = ""
 	}
 	if s.Paused != old.Paused || !equalJSON(s.Timing, old.Timing) {
 		if err := reschedule(&s, now); err != nil {
@@ -197,7 +197,7 @@ func (sch *Scheduler) Remove(ctx context.Context, id string) error {
 func (sch *Scheduler) Firings(ctx context.Context, id string) ([]run.Run, error) {
 	s, err := sch.Get(ctx, id)
 	var runs []run.Run
-	for _, id := range s.Runs {
+	for _, id := range s.RecentRuns {
 		if r, err := sch.store.Run(ctx, id); err == nil {
 			runs = append(runs, r)
 		} else if !errors.Is(err, store.ErrNotFound) {

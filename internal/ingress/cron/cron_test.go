@@ -44,7 +44,7 @@ func newFixture(t *testing.T, db store.Options) *fixture {
 	running.Go(func() { e.Run(t.Context()) })
 	t.Cleanup(running.Wait)
 	f.Scheduler = New(Options{
-		Store: s, Engine: e, Agents: agents, Roots: workspace.Roots{Default: t.TempDir()}, Post: f, Log: slog.New(slog.DiscardHandler),
+		Store: s, Engine: e, Agents: agents, Roots: workspace.Roots{Default: t.TempDir()}, Channels: f, Log: slog.New(slog.DiscardHandler),
 	})
 	f.now = func() time.Time { return time.UnixMilli(f.millis.Load()) }
 	return f
@@ -70,15 +70,15 @@ func (f *fixture) Run(context.Context, run.Task) (run.Result, error) {
 	return run.Result{Output: output}, err
 }
 
-func (*fixture) Standing(_ context.Context, _ session.Channel, _ string, old run.Sender) (run.Sender, error) {
+func (*fixture) Reauthorize(_ context.Context, _ session.Channel, _ string, old run.Sender) (run.Sender, error) {
 	return old, nil
 }
 
-func (*fixture) Address(run.Run, string, string) (session.LastRoute, bool, error) {
+func (*fixture) ResolveChat(run.Run, string, string) (session.LastRoute, bool, error) {
 	return session.LastRoute{Channel: session.Telegram, To: "owner"}, true, nil
 }
 
-func (f *fixture) Tell(_ context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error) {
+func (f *fixture) SendText(_ context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error) {
 	f.sent.LoadOrStore(key, chat.To+": "+text)
 	return run.OutboxMessage{}, nil
 }
@@ -103,12 +103,12 @@ func (f *fixture) add(t run.Timing) string {
 func (f *fixture) get(id string) run.Schedule { return expect.Must(f.Get(f.t.Context(), id)) }
 
 // fireOnly fires the schedules that are due, without waiting for their runs.
-func (f *fixture) fireOnly() { expect.Must(f.tick(f.t.Context(), func(store.Alarm) {})) }
+func (f *fixture) fireOnly() { expect.Must(f.tick(f.t.Context(), func(store.ScheduleTimer) {})) }
 
 // fireAndWait fires the schedules that are due, and waits for each run to end.
 func (f *fixture) fireAndWait() {
 	f.fireOnly()
-	expect.Must(f.tick(f.t.Context(), func(a store.Alarm) { expect.OK(f.t, f.awaitOutcome(f.t.Context(), a.ID, a.Open)) }))
+	expect.Must(f.tick(f.t.Context(), func(a store.ScheduleTimer) { expect.OK(f.t, f.awaitOutcome(f.t.Context(), a.ID, a.OpenRun)) }))
 }
 
 func (f *fixture) runs() []run.Run {
@@ -243,7 +243,7 @@ func TestHeartbeats(t *testing.T) {
 	f.expectAt("2027-03-13T01:00Z", 0, id, "2027-03-13T02:00Z")
 	f.writeChecklist("# Checklist\r\n<!-- add\r\ntasks -->\r\n- [ ]\r\n")
 	f.expectAt("2027-03-13T02:00Z", 0, id, "2027-03-13T03:00Z")
-	expect.Contains(t, f.get(id).Trouble, "lists nothing")
+	expect.Contains(t, f.get(id).LastError, "lists nothing")
 
 	f.writeChecklist("\uFEFF- look at the disk\r\n")
 	f.setResult("the disk is full", nil)

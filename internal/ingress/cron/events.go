@@ -35,7 +35,7 @@ func (sch *Scheduler) Watch() (events <-chan Event, stop func()) {
 
 // handleChange wakes the loop and notifies the watchers when the store reports a change.
 func (sch *Scheduler) handleChange(ctx context.Context, change store.ScheduleChange) {
-	wake.Up(sch.wakeUp)
+	wake.Signal(sch.wakeUp)
 	sch.mu.Lock()
 	watched := len(sch.watchers) > 0
 	sch.mu.Unlock()

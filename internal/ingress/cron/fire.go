@@ -30,7 +30,7 @@ func (sch *Scheduler) fireDue(ctx context.Context, id string) error {
 	s, err := sch.store.Schedule(ctx, id)
 	due := s.NextAt
 	now := sch.now()
-	if err != nil || due.IsZero() || due.After(now) || s.Open != "" {
+	if err != nil || due.IsZero() || due.After(now) || s.OpenRun != "" {
 		return err
 	}
 	key := id + "/" + strconv.FormatInt(due.UnixMilli(), 10)
@@ -45,7 +45,7 @@ func (sch *Scheduler) fireDue(ctx context.Context, id string) error {
 	case code == run.CodeStorage, code == run.CodeQueueFull, code == run.CodeUnavailable, code == run.CodeInternal:
 		return submitErr // the schedule stays due, and the loop retries
 	default:
-		if err := sch.notifyFailure(ctx, s, key, run.Public(submitErr)); err != nil {
+		if err := sch.notifyFailure(ctx, s, key, run.PublicError(submitErr)); err != nil {
 			return err
 		}
 	}
@@ -61,12 +61,12 @@ func (sch *Scheduler) fireDue(ctx context.Context, id string) error {
 		switch {
 		case nextErr != nil:
 			s.Paused = true
-			s.Trouble = nextErr.Error()
+			s.LastError = nextErr.Error()
 		case skipped:
-			s.Trouble = "skipped: " + submitErr.Error()
+			s.LastError = "skipped: " + submitErr.Error()
 		case submitErr != nil:
 			s.FiredAt = now
-			recordFailure(s, run.Public(submitErr), now)
+			recordFailure(s, run.PublicError(submitErr), now)
 		}
 		return nil
 	})
@@ -80,18 +80,18 @@ func (sch *Scheduler) Fire(ctx context.Context, id string) (run.Run, error) {
 	if err != nil {
 		return run.Run{}, err
 	}
-	if s.Open != "" {
-		if open, err := sch.store.Run(ctx, s.Open); err == nil && !open.State.Ended() {
-			return run.Run{}, run.Errorf(run.CodeConflict, "its last firing, run %s, has not ended: wait for that, or cancel it", s.Open)
+	if s.OpenRun != "" {
+		if open, err := sch.store.Run(ctx, s.OpenRun); err == nil && !open.State.Ended() {
+			return run.Run{}, run.Errorf(run.CodeConflict, "its last firing, run %s, has not ended: wait for that, or cancel it", s.OpenRun)
 		}
-		if err := sch.awaitOutcome(ctx, id, s.Open); err != nil {
+		if err := sch.awaitOutcome(ctx, id, s.OpenRun); err != nil {
 			return run.Run{}, err
 		}
 	}
 	// The key names the previous run, so that two concurrent calls start only one run.
 	after := strconv.FormatInt(s.CreatedAt.UnixMilli(), 10)
-	if len(s.Runs) > 0 {
-		after = s.Runs[0]
+	if len(s.RecentRuns) > 0 {
+		after = s.RecentRuns[0]
 	}
 	r, err := sch.submit(ctx, s, id+"/after/"+after)
 	if reason, skipped := errors.AsType[skipError](err); skipped {
@@ -107,9 +107,9 @@ func (sch *Scheduler) Fire(ctx context.Context, id string) (run.Run, error) {
 }
 
 func recordFiring(s *run.Schedule, r run.Run, now time.Time) {
-	if !slices.Contains(s.Runs, r.ID) {
-		s.Runs = append([]string{r.ID}, s.Runs[:min(len(s.Runs), keptFirings-1)]...)
-		s.Open = r.ID
+	if !slices.Contains(s.RecentRuns, r.ID) {
+		s.RecentRuns = append([]string{r.ID}, s.RecentRuns[:min(len(s.RecentRuns), keptFirings-1)]...)
+		s.OpenRun = r.ID
 		s.FiredAt = now
 	}
 }
@@ -117,7 +117,7 @@ func recordFiring(s *run.Schedule, r run.Run, now time.Time) {
 // submit starts a firing's run, or returns the run that already has the idempotency key.
 func (sch *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r run.Run, err error) {
 	identity := store.Identity{Source: run.SourceCron, Key: key}
-	r, err = sch.store.Earlier(ctx, identity)
+	r, err = sch.store.RunByIdentity(ctx, identity)
 	if !errors.Is(err, store.ErrNotFound) {
 		return r, err
 	}
@@ -127,7 +127,7 @@ func (sch *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r
 	}
 	from := s.Creator.Sender
 	if from.ID != "" {
-		from, err = sch.opts.Post.Standing(ctx, s.Creator.Channel, s.Agent, from)
+		from, err = sch.opts.Channels.Reauthorize(ctx, s.Creator.Channel, s.Agent, from)
 		if err != nil {
 			return r, err
 		}
@@ -141,7 +141,7 @@ func (sch *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r
 	}
 	if agent.Capabilities.StaysSilent { // other agents are programs, which get the message unchanged
 		const format = "[Schedule %q fires. It is %s. Reply with what the user is to read, or %s.]\n%s"
-		message = fmt.Sprintf(format, s.Name, s.Local(sch.now()), run.Silence, message)
+		message = fmt.Sprintf(format, s.Name, s.FormatLocal(sch.now()), run.NoReply, message)
 	}
 	chat, err := sch.replyChat(ctx, s)
 	if err != nil {
@@ -155,7 +155,7 @@ func (sch *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r
 	r, _, err = sch.opts.Engine.Submit(ctx, engine.Request{
 		Identity: identity, Agent: s.Agent, SessionKey: s.Session, Message: message, From: from, Options: options,
 		Channel: string(cmp.Or(chat.Channel, session.Webchat)),
-		Wish:    session.RouteRequest{To: chat.To, Account: chat.Account, Thread: chat.Thread, Deliver: chat.To != ""},
+		Route:   session.RouteRequest{To: chat.To, Account: chat.Account, Thread: chat.Thread, Deliver: chat.To != ""},
 	})
 	return r, err
 }
@@ -189,7 +189,7 @@ func (sch *Scheduler) replyChat(ctx context.Context, s run.Schedule) (session.La
 		wanted.Channel = last.Channel
 		return wanted, nil
 	}
-	chat, _, err := sch.opts.Post.Address(run.Run{}, string(wanted.Channel), wanted.To)
+	chat, _, err := sch.opts.Channels.ResolveChat(run.Run{}, string(wanted.Channel), wanted.To)
 	if err != nil && wanted.Channel == "" && wanted.To == "" { // no owner can be reached, so the reply is not sent
 		return session.LastRoute{}, nil
 	}

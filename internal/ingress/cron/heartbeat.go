@@ -13,7 +13,7 @@ import (
 
 const (
 	checklistFile   = "HEARTBEAT.md"
-	heartbeatPrompt = "Go through the checklist in " + checklistFile + ". If nothing needs the user's attention, reply with just " + run.Silence + "."
+	heartbeatPrompt = "Go through the checklist in " + checklistFile + ". If nothing needs the user's attention, reply with just " + run.NoReply + "."
 )
 
 func errHeartbeat(s run.Schedule) error {
@@ -72,8 +72,8 @@ func (sch *Scheduler) syncHeartbeat(ctx context.Context, id string, a run.Agent)
 // reads the checklist itself.
 func (sch *Scheduler) heartbeatMessage(a run.Agent, s run.Schedule) (string, error) {
 	message := s.Message
-	if s.Said != "" {
-		message += "\nDo not repeat what you last reported: " + s.Said
+	if s.LastReport != "" {
+		message += "\nDo not repeat what you last reported: " + s.LastReport
 	}
 	if a.Runner != "" || a.Node != "" || a.Capabilities.Callback {
 		return message, nil

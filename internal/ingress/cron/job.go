@@ -193,10 +193,10 @@ func JobOf(s run.Schedule, openClaw bool) Job {
 		Payload: JobPayload{Kind: "agentTurn", Message: s.Message, Model: s.Model, Thinking: s.Thinking, Timeout: time.Duration(s.Timeout).Seconds()},
 		State: JobState{
 			NextRunAt: toMillis(s.NextAt), LastRunAt: toMillis(s.FiredAt),
-			LastStatus: JobStatus(s.Ended), LastRunStatus: JobStatus(s.Ended), LastError: s.Trouble, Errors: s.Failures,
+			LastStatus: JobStatus(s.LastOutcome), LastRunStatus: JobStatus(s.LastOutcome), LastError: s.LastError, Errors: s.Failures,
 		},
 	}
-	if s.Open != "" {
+	if s.OpenRun != "" {
 		j.State.RunningAt = j.State.LastRunAt
 	}
 	if s.Session == "" {

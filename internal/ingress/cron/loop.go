@@ -29,14 +29,14 @@ func (sch *Scheduler) Run(ctx context.Context) {
 	var followers sync.WaitGroup
 	defer followers.Wait()
 	var followed sync.Map // ids of the runs that a goroutine is waiting for
-	follow := func(a store.Alarm) {
-		if _, already := followed.LoadOrStore(a.Open, true); already {
+	follow := func(a store.ScheduleTimer) {
+		if _, already := followed.LoadOrStore(a.OpenRun, true); already {
 			return
 		}
 		followers.Go(func() {
-			defer followed.Delete(a.Open)
-			for sch.shouldRetry(ctx, sch.awaitOutcome(ctx, a.ID, a.Open)) {
-				_ = wake.After(ctx, retryAfter, nil) // the loop's condition checks ctx
+			defer followed.Delete(a.OpenRun)
+			for sch.shouldRetry(ctx, sch.awaitOutcome(ctx, a.ID, a.OpenRun)) {
+				_ = wake.Sleep(ctx, retryAfter, nil) // the loop's condition checks ctx
 			}
 		})
 	}
@@ -69,12 +69,12 @@ func (sch *Scheduler) shouldRetry(ctx context.Context, err error) bool {
 
 // tick fires the schedules that are due, calls follow for each schedule with an open run, and
 // returns when the next schedule is due. Any change that it stores wakes the loop for another tick.
-func (sch *Scheduler) tick(ctx context.Context, follow func(store.Alarm)) (until time.Time, firstErr error) {
-	timers, err := sch.store.Alarms(ctx)
+func (sch *Scheduler) tick(ctx context.Context, follow func(store.ScheduleTimer)) (until time.Time, firstErr error) {
+	timers, err := sch.store.ScheduleTimers(ctx)
 	for _, a := range timers {
 		var err error
 		switch now := sch.now(); {
-		case a.Open != "":
+		case a.OpenRun != "":
 			follow(a)
 		case !a.NextAt.After(now):
 			err = sch.fireDue(ctx, a.ID)

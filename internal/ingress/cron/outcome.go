@@ -30,12 +30,12 @@ func (sch *Scheduler) awaitOutcome(ctx context.Context, id, runID string) error 
 		return err
 	}
 	s, err := sch.store.Schedule(ctx, id)
-	if err == nil && s.Open == runID && r.State == run.Failed {
+	if err == nil && s.OpenRun == runID && r.State == run.Failed {
 		err = sch.notifyFailure(ctx, s, runID, r.Error)
 	}
 	if err == nil {
 		_, err = sch.store.UpdateSchedule(ctx, id, func(s *run.Schedule) error {
-			if s.Open == runID {
+			if s.OpenRun == runID {
 				recordOutcome(s, r, sch.now())
 			}
 			return nil
@@ -48,16 +48,16 @@ func (sch *Scheduler) awaitOutcome(ctx context.Context, id, runID string) error 
 }
 
 func recordOutcome(s *run.Schedule, r run.Run, now time.Time) {
-	s.Open = ""
-	s.Ended = r.State
+	s.OpenRun = ""
+	s.LastOutcome = r.State
 	switch r.State {
 	case run.Failed:
 		recordFailure(s, r.Error, now)
 	case run.Succeeded:
 		s.Failures = 0
-		s.Trouble = ""
+		s.LastError = ""
 		if reply, _ := r.Reply(); s.Heartbeat && reply.Text != "" {
-			s.Said = run.Clip(fmt.Sprintf("(%s) %s", s.Local(now), reply.Text), 1000)
+			s.LastReport = run.Clip(fmt.Sprintf("(%s) %s", s.FormatLocal(now), reply.Text), 1000)
 		}
 	}
 }
@@ -65,8 +65,8 @@ func recordOutcome(s *run.Schedule, r run.Run, now time.Time) {
 func recordFailure(s *run.Schedule, cause *run.Error, now time.Time) {
 	pause := nextFailurePauses(*s)
 	s.Failures++
-	s.Ended = run.Failed
-	s.Trouble = run.OneLine(cause.Message, 500)
+	s.LastOutcome = run.Failed
+	s.LastError = run.OneLine(cause.Message, 500)
 	switch backoffEnd := now.Add(failureBackoff * time.Duration(s.Failures*s.Failures)); {
 	case pause:
 		s.Paused = true
@@ -84,8 +84,8 @@ func nextFailurePauses(s run.Schedule) bool {
 // repeating schedule or end a one-off. The message goes to the owner, except that a one-off made by
 // a guest or in a group reports to its own chat. At most one message is sent for each key.
 func (sch *Scheduler) notifyFailure(ctx context.Context, s run.Schedule, key string, cause *run.Error) error {
-	name := markup.Literal(s.Name)
-	reason := markup.Literal(run.Clip(cause.Message, 500))
+	name := markup.Escape(s.Name)
+	reason := markup.Escape(run.Clip(cause.Message, 500))
 	recipient := run.Schedule{Agent: s.Agent, Deliver: true} // names no chat, so it resolves to the owner's
 	text := fmt.Sprintf("The schedule “%s” failed: %s", name, reason)
 	switch {
@@ -101,7 +101,7 @@ func (sch *Scheduler) notifyFailure(ctx context.Context, s run.Schedule, key str
 	}
 	chat, err := sch.replyChat(ctx, recipient)
 	if err == nil && chat.To != "" {
-		_, err = sch.opts.Post.Tell(ctx, "schedule/"+key, chat, text)
+		_, err = sch.opts.Channels.SendText(ctx, "schedule/"+key, chat, text)
 	}
 	if err != nil && ctx.Err() == nil && run.CodeOf(err) != run.CodeStorage {
 		sch.opts.Log.Warn("nobody could be told that a schedule failed", "schedule", s.ID, "err", err)

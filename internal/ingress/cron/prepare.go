@@ -119,7 +119,7 @@ func reschedule(s *run.Schedule, now time.Time) (err error) {
 	case s.Repeats():
 		s.NextAt, err = nextFiring(s.Timing, now)
 	case now.Sub(s.At) > maxLateness:
-		return invalid("%s has passed (it is %s): give a later time", s.Local(s.At), s.Local(now))
+		return invalid("%s has passed (it is %s): give a later time", s.FormatLocal(s.At), s.FormatLocal(now))
 	default:
 		s.NextAt = s.At
 	}

@@ -19,16 +19,16 @@ type grantKey struct{}
 
 // Authorize checks that the request's bearer token has the scope. It returns a context
 // that carries the token's grant, and that is cancelled if the token is revoked.
-func Authorize(tokens *auth.Authority, r *http.Request, scope auth.Scope) (context.Context, error) {
+func Authorize(tokens *auth.Service, r *http.Request, scope auth.Scope) (context.Context, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return nil, auth.ErrUnauthorized
 	}
-	ctx, grant, err := tokens.Admit(r.Context(), strings.TrimSpace(token))
+	ctx, grant, err := tokens.Authenticate(r.Context(), strings.TrimSpace(token))
 	if err != nil {
 		return nil, err
 	}
-	admission.Known(r)
+	admission.MarkAuthenticated(r)
 	if scope != AnyToken && !grant.Allows(scope) {
 		return nil, run.Errorf(run.CodeForbidden, "token %q lacks the scope %s: use one that has it", grant.Name, scope)
 	}

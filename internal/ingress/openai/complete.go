@@ -16,8 +16,8 @@ import (
 // submit parses the request and starts its run. The returned Raw has only the fields that the
 // response needs, so that the body can be freed while the run works. keyed reports whether the
 // request has an idempotency key.
-func (a *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err error) {
-	body, done, err := admission.Body(c.out.W, c.Request, run.MaxRequestBytes, errTooLarge)
+func (a *API) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err error) {
+	body, done, err := admission.ReadBody(c.out.W, c.Request, run.MaxRequestBytes, errTooLarge)
 	if err != nil {
 		return accepted, nil, false, err
 	}
@@ -36,7 +36,7 @@ func (a *Door) submit(c call) (accepted run.Run, raw *model.Raw, keyed bool, err
 // complete serves a chat completion. If the caller disconnects, the run is cancelled, which is how
 // a front end's stop button works. A run with an idempotency key continues, because the caller can
 // repeat the request.
-func (a *Door) complete(c call) error {
+func (a *API) complete(c call) error {
 	accepted, raw, keyed, err := a.submit(c)
 	if err != nil {
 		return err
@@ -106,12 +106,12 @@ func (t *textAssembler) handleEvent(e run.Event) error {
 	case run.StreamTool:
 		t.inMessage = false
 		if step := decodeEvent[run.ToolStep](e); step.Phase == run.PhaseStart {
-			return t.send(t.reply.Aside("Using " + step.Name + ".\n\n"))
+			return t.send(t.reply.Reasoning("Using " + step.Name + ".\n\n"))
 		}
 	case run.StreamApproval:
 		if step := decodeEvent[run.ApprovalStep](e); step.State == run.Pending {
 			const format = "Waiting for approval of %s, in the console or by `reins approvals approve %s`.\n\n"
-			return t.send(t.reply.Aside(fmt.Sprintf(format, step.Action, step.ID)))
+			return t.send(t.reply.Reasoning(fmt.Sprintf(format, step.Action, step.ID)))
 		}
 	case run.StreamNotice, run.StreamLifecycle:
 		// A retry or a resume discards the unfinished message. Its text cannot be unsent, so tell

@@ -30,7 +30,7 @@ func viewOf(id string, e registry.Entry) modelView {
 }
 
 // listModels lists the default agent first, because front ends preselect the first model.
-func (a *Door) listModels(c call) error {
+func (a *API) listModels(c call) error {
 	list := modelList{Object: "list", Data: []modelView{}}
 	for _, e := range a.Agents.List() {
 		at := len(list.Data)
@@ -43,7 +43,7 @@ func (a *Door) listModels(c call) error {
 	return nil
 }
 
-func (a *Door) getModel(c call) error {
+func (a *API) getModel(c call) error {
 	e, err := a.findAgent(c.PathValue("model"))
 	if err == nil {
 		c.sendJSON(run.JSON(viewOf(c.PathValue("model"), e)))
@@ -52,7 +52,7 @@ func (a *Door) getModel(c call) error {
 }
 
 // findAgent finds an agent by its id, or by a model name that OpenClaw or Clawdbot accepts for it.
-func (a *Door) findAgent(model string) (registry.Entry, error) {
+func (a *API) findAgent(model string) (registry.Entry, error) {
 	id := strings.ToLower(strings.TrimSpace(model))
 	if i := strings.IndexAny(id, "/:"); i > 0 && slices.Contains([]string{"openclaw", "clawdbot", "agent"}, id[:i]) {
 		id = cmp.Or(id[i+1:], "default")

@@ -17,11 +17,11 @@ import (
 	"reins/internal/model/inbound"
 )
 
-// Door serves the OpenAI-compatible API. Its fields are the services that the routes call.
-type Door struct {
+// API serves the OpenAI-compatible API. Its fields are the services that the routes call.
+type API struct {
 	Engine *engine.Engine
 	Agents *registry.Registry
-	Auth   *auth.Authority
+	Auth   *auth.Service
 	Log    *slog.Logger
 }
 
@@ -32,7 +32,7 @@ type call struct {
 }
 
 // Handler serves /v1/.
-func (a *Door) Handler() http.Handler {
+func (a *API) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/chat/completions", a.wrap(auth.Run, a.complete))
 	mux.Handle("GET /v1/models", a.wrap(auth.Read, a.listModels))
@@ -44,7 +44,7 @@ func (a *Door) Handler() http.Handler {
 }
 
 // wrap authorizes the request, calls serve, and turns an error into a response in OpenAI's format.
-func (a *Door) wrap(scope auth.Scope, serve func(call) error) http.Handler {
+func (a *API) wrap(scope auth.Scope, serve func(call) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -60,7 +60,7 @@ func (a *Door) wrap(scope auth.Scope, serve func(call) error) http.Handler {
 		if code := run.CodeOf(err); code == run.CodeInternal || code == run.CodeStorage {
 			a.Log.Error("a request failed", "route", r.Pattern, "err", err)
 		}
-		sendError(out, run.Public(err))
+		sendError(out, run.PublicError(err))
 	})
 }
 

@@ -21,7 +21,7 @@ var errTooLarge = run.Errorf(run.CodeTooLarge,
 	"the request is over the limit of %d MiB: send fewer or smaller images, or start a new chat", run.MaxRequestBytes>>20)
 
 // buildRunRequest converts a completion request, with its headers, into a request for the engine.
-func (a *Door) buildRunRequest(c call, raw *model.Raw) (engine.Request, error) {
+func (a *API) buildRunRequest(c call, raw *model.Raw) (engine.Request, error) {
 	name := cmp.Or(c.header("Agent-Id"), raw.Model)
 	if name == "" {
 		return engine.Request{}, run.Errorf(run.CodeInvalid, "model is required: it names an agent, and GET /v1/models lists them")
@@ -95,7 +95,7 @@ func translate(raw *model.Raw, agent run.Agent, sessionKey string) (engine.Reque
 // offered but not required are accepted, because some front ends always offer theirs.
 func parseRequest(raw *model.Raw) (model.Request, error) {
 	parsed, err := inbound.For(model.OpenAI).Parse(raw)
-	if u, ok := errors.AsType[inbound.Untranslatable](err); ok {
+	if u, ok := errors.AsType[inbound.UntranslatableError](err); ok {
 		return parsed, run.Errorf(run.CodeInvalid, "an agent cannot take %s: leave it out", u.What)
 	} else if err != nil {
 		return parsed, err

@@ -46,7 +46,7 @@ func (a *API) withStatus(ctx context.Context, view agent, err error) (agent, err
 	if err != nil || !view.Capabilities.Callback {
 		return view, err
 	}
-	endpoint, err := a.Webhooks.Endpoint(ctx, view.ID)
+	endpoint, err := a.Webhooks.Status(ctx, view.ID)
 	view.SecretConfigured = endpoint.HasSecret
 	view.WebhookDisabled = endpoint.Disabled
 	view.WorkerOnline = time.Since(endpoint.PolledAt) < workerOnlineWindow

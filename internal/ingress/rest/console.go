@@ -32,8 +32,8 @@ func (a *API) info(r *http.Request) (client.Info, error) {
 }
 
 func (a *API) signInLink(r *http.Request) (client.SignInLink, error) {
-	code, err := a.Auth.Link(r.Context(), httpapi.Grant(r))
-	return client.SignInLink{URL: auth.LinkURL(a.Info().BaseURL, code)}, err
+	code, err := a.Auth.NewSignInCode(r.Context(), httpapi.Grant(r))
+	return client.SignInLink{URL: auth.SignInURL(a.Info().BaseURL, code)}, err
 }
 
 func (a *API) followApprovals(w http.ResponseWriter, r *http.Request) error {
@@ -64,7 +64,7 @@ func (a *API) download(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var claim run.Claim
+	var claim run.SelfReport
 	_ = json.Unmarshal(found.Result, &claim) // only a webhook agent's result has artifacts
 	var info run.FileInfo
 	for _, f := range slices.Concat(found.Attachments, claim.Artifacts) {

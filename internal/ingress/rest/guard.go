@@ -26,7 +26,7 @@ func (a *API) getApproval(r *http.Request) (client.Approval, error) {
 }
 
 func (a *API) decideApproval(r *http.Request, in client.Decision) (client.Approval, error) {
-	decision := store.Decision{State: run.ApprovalState(in.Decision), By: httpapi.Grant(r).Name, Stand: in.Always}
+	decision := store.Decision{State: run.ApprovalState(in.Decision), By: httpapi.Grant(r).Name, Standing: in.Always}
 	decided, err := a.Approvals.Decide(r.Context(), r.PathValue("id"), decision)
 	return approvalView(decided), err
 }

@@ -43,7 +43,7 @@ func jsonOut[Out any](status int, f func(*http.Request) (Out, error)) handler {
 func jsonIO[In, Out any](status int, f func(*http.Request, In) (Out, error)) handler {
 	h := handler{status: status, media: "application/json", in: reflect.TypeFor[In](), out: reflect.TypeFor[Out]()}
 	h.serve = func(w http.ResponseWriter, r *http.Request) error {
-		body, done, err := admission.Body(w, r, run.MaxRequestBytes, errTooLarge)
+		body, done, err := admission.ReadBody(w, r, run.MaxRequestBytes, errTooLarge)
 		if err != nil {
 			return err
 		}

@@ -35,7 +35,7 @@ type API struct {
 	Webhooks  Webhooks
 	Runners   Runners
 	Nodes     func() []client.Node
-	Auth      *auth.Authority
+	Auth      *auth.Service
 	Metrics   http.Handler
 	Log       *slog.Logger
 	// Info returns the fields of /api/info that are the same for every caller.
@@ -95,7 +95,7 @@ func (a *API) wrap(scope auth.Scope, serve func(http.ResponseWriter, *http.Reque
 		if err == nil || r.Context().Err() != nil {
 			return
 		}
-		e := run.Public(err)
+		e := run.PublicError(err)
 		status := cmp.Or(httpapi.Status(e.Code), http.StatusInternalServerError)
 		if e.Code == run.CodeInternal || e.Code == run.CodeStorage {
 			a.Log.Error("a request failed", "route", r.Pattern, "err", err)

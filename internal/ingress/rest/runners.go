@@ -30,9 +30,9 @@ func (a *API) listRunners(r *http.Request) (client.RunnerList, error) {
 			view.SeenAt = run.Now().UTC()
 		} else if runner.PublicKey == "" {
 			view.State = "invited"
-			view.JoinBy = view.CreatedAt.Add(link.TokenLife)
+			view.JoinBy = view.CreatedAt.Add(link.TokenLifetime)
 		}
-		for _, agent := range a.Agents.Placed() {
+		for _, agent := range a.Agents.OnRunners() {
 			if agent.Runner == runner.Name {
 				view.Agents = append(view.Agents, agent.ID)
 			}

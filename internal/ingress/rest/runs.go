@@ -22,7 +22,7 @@ func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, erro
 		Identity: requestIdentity(r, in), Agent: in.Agent, SessionKey: in.SessionKey, Label: in.Label, Message: in.Message,
 		Attachments: uploads(in.Attachments),
 		Options:     run.Options{Job: run.Job(in.Job), ExpectedAnswer: in.ExpectedAnswer, Check: in.Check},
-		Channel:     in.Channel, Wish: session.RouteRequest{To: in.To, Deliver: in.Deliver},
+		Channel:     in.Channel, Route: session.RouteRequest{To: in.To, Deliver: in.Deliver},
 	}
 	if err := a.checkVerification(r, req.Options); err != nil {
 		return client.Run{}, err

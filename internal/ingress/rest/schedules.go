@@ -34,8 +34,8 @@ func scheduleSettings(s run.Schedule) client.ScheduleSettings {
 
 func scheduleView(s run.Schedule) client.Schedule {
 	view := client.Schedule{
-		ID: s.ID, ScheduleSettings: scheduleSettings(s), When: s.When(), Status: s.Status(), Heartbeat: s.Heartbeat,
-		NextAt: s.NextAt.UTC(), FiredAt: s.FiredAt.UTC(), Failures: s.Failures, Trouble: s.Trouble,
+		ID: s.ID, ScheduleSettings: scheduleSettings(s), When: s.Describe(), Status: s.Status(), Heartbeat: s.Heartbeat,
+		NextAt: s.NextAt.UTC(), FiredAt: s.FiredAt.UTC(), Failures: s.Failures, Trouble: s.LastError,
 		CreatedAt: s.CreatedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(),
 	}
 	if s.Creator.ID != "" {

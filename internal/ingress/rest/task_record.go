@@ -91,12 +91,12 @@ func (rec taskRecord) task() client.Task {
 }
 
 func (rec taskRecord) result() *client.TaskResult {
-	var claim run.Claim
+	var claim run.SelfReport
 	switch {
 	case rec.callback != nil && !rec.callback.Late:
-		claim = rec.callback.Claim
+		claim = rec.callback.SelfReport
 	case rec.State.Ended() && !rec.agent.Capabilities.Callback && !rec.StartedAt.IsZero():
-		claim = run.Claim{
+		claim = run.SelfReport{
 			Success: rec.Error == nil || rec.Error.Code == run.CodeCheckFailed,
 			Seconds: rec.EndedAt.Sub(rec.StartedAt).Seconds(), Tokens: float64(rec.Usage.Tokens()),
 		}
@@ -158,7 +158,7 @@ func (rec taskRecord) log() []client.TaskEvent {
 		// A run is scored just before it ends, but the log lists the ending first, so the ending
 		// takes the earlier time.
 		ended := rec.EndedAt
-		forEachEvent(rec, run.StreamCredit, func(_ run.Scored, scored time.Time) {
+		forEachEvent(rec, run.StreamCredit, func(_ run.ScoreEvent, scored time.Time) {
 			if scored.Before(ended) {
 				ended = scored
 			}
@@ -178,7 +178,7 @@ func (rec taskRecord) log() []client.TaskEvent {
 			log = append(log, last)
 		}
 	}
-	forEachEvent(rec, run.StreamCredit, func(s run.Scored, at time.Time) {
+	forEachEvent(rec, run.StreamCredit, func(s run.ScoreEvent, at time.Time) {
 		// The run was read before its events, so a credit event may be newer than the run.
 		if rec.Score == nil {
 			return

@@ -27,11 +27,11 @@ const (
 
 // Webhooks is the runtime of webhook agents and pull workers, which users host themselves.
 type Webhooks interface {
-	// Serve returns the handler for "callback", "progress" or "poll". It checks the agent's secret
+	// Handler returns the handler for "callback", "progress" or "poll". It checks the agent's secret
 	// and writes its own errors.
-	Serve(route string) http.HandlerFunc
-	Endpoint(ctx context.Context, agent string) (run.Endpoint, error)
-	Ready(context.Context, run.Agent) error
+	Handler(route string) http.HandlerFunc
+	Status(ctx context.Context, agent string) (run.WebhookStatus, error)
+	CheckReady(context.Context, run.Agent) error
 	Rotate(ctx context.Context, agent string) (secret, connectToken string, err error)
 	RefusedSince(time.Time) bool
 }
@@ -48,7 +48,7 @@ func (a *API) agentRoute(route string) handler {
 			w.Header().Set("Allow", http.MethodPost)
 			return writeJSON(w, http.StatusMethodNotAllowed, plainRefusal{"use POST"})
 		}
-		a.Webhooks.Serve(route)(w, r)
+		a.Webhooks.Handler(route)(w, r)
 		return nil
 	})
 	h.in = reflect.TypeFor[json.RawMessage]()
@@ -88,7 +88,7 @@ func (a *API) submitTask(r *http.Request, in client.TaskRequest) (taskAck, error
 		err = a.checkVerification(r, req.Options)
 	}
 	if err == nil && e.Capabilities.Callback {
-		err = a.Webhooks.Ready(r.Context(), e.Agent.Agent)
+		err = a.Webhooks.CheckReady(r.Context(), e.Agent.Agent)
 	}
 	if err != nil {
 		return taskAck{}, err

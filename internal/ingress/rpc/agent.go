@@ -55,7 +55,7 @@ func (r *request) agent(ctx context.Context, p agentParams) (any, error) {
 			Model: p.Model, Thinking: p.Thinking, Instructions: p.Instructions, Timeout: run.Duration(clampedDuration(p.Timeout, time.Second)),
 		},
 		Channel: cmp.Or(p.ReplyChannel, p.Channel),
-		Wish: session.RouteRequest{
+		Route: session.RouteRequest{
 			Deliver: p.Deliver, To: string(cmp.Or(p.ReplyTo, p.To)), Account: string(cmp.Or(p.ReplyAccount, p.Account)), Thread: string(p.Thread),
 		},
 	}

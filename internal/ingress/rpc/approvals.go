@@ -82,7 +82,7 @@ func (r *request) approvalResolve(ctx context.Context, p decideParams) (object, 
 	if state == "" {
 		return nil, run.Errorf(run.CodeInvalid, "decision must be %s, %s or %s", allowOnce, allowAlways, deny)
 	}
-	_, err := r.Approvals.Decide(ctx, p.ID, store.Decision{State: state, By: r.grant.Name, Stand: p.Decision == allowAlways})
+	_, err := r.Approvals.Decide(ctx, p.ID, store.Decision{State: state, By: r.grant.Name, Standing: p.Decision == allowAlways})
 	return object{"ok": true}, err
 }
 

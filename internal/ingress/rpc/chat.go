@@ -39,7 +39,7 @@ func (r *request) chatSend(ctx context.Context, p chatSendParams) (any, error) {
 		return nil, run.Errorf(run.CodeInvalid, "sessionKey is required")
 	}
 	req := engine.Request{
-		Agent: p.AgentID, SessionKey: p.SessionKey, Message: p.Message, Wish: session.RouteRequest{Deliver: p.Deliver},
+		Agent: p.AgentID, SessionKey: p.SessionKey, Message: p.Message, Route: session.RouteRequest{Deliver: p.Deliver},
 		Options: run.Options{Thinking: p.Thinking, Timeout: run.Duration(clampedDuration(p.Timeout, time.Millisecond))},
 	}
 	return nil, r.submit(ctx, p.Key, req, p.Attachments, &pendingResponse{ack: func(r run.Run, created bool) any {

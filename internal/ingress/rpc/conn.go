@@ -246,7 +246,7 @@ func (c *conn) emit(event string, payload any) {
 
 // write sends a frame. A failure closes the connection, which ends the read loop.
 func (c *conn) write(frame []byte) {
-	defer admission.Sending(cap(frame), c.drop)()
+	defer admission.TrackWrite(cap(frame), c.drop)()
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)

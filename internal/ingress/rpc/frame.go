@@ -70,7 +70,7 @@ func toProtocolError(method string, err error) *protocolError {
 	if f, ok := errors.AsType[*protocolError](err); ok {
 		return f
 	}
-	switch e := run.Public(err); e.Code {
+	switch e := run.PublicError(err); e.Code {
 	case run.CodeInvalid, run.CodeTooLarge, run.CodeNoModel:
 		return invalid("invalid " + method + " params: " + e.Message)
 	case run.CodeNotFound, run.CodeConflict:

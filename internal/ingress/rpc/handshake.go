@@ -104,7 +104,7 @@ func (c *conn) connect(ctx context.Context, frame requestFrame) (context.Context
 	if cmp.Or(p.Role, "operator") != "operator" {
 		return nil, invalid("invalid connect params: only the role operator is supported")
 	}
-	ctx, grant, err := c.Auth.Admit(ctx, cmp.Or(p.Auth.Token, p.Auth.Password))
+	ctx, grant, err := c.Auth.Authenticate(ctx, cmp.Or(p.Auth.Token, p.Auth.Password))
 	if errors.Is(err, auth.ErrUnauthorized) {
 		message := "unauthorized: gateway token mismatch (" + err.Error() + ")"
 		err = &protocolError{Code: codeInvalid, Message: message, Details: errorDetails{Code: "AUTH_TOKEN_MISMATCH"}}

@@ -28,7 +28,7 @@ type runStream struct {
 	seq int64
 	// live is the unfinished message. Its first sent bytes have gone to the client, most recently
 	// at sentAt.
-	live   engine.Live
+	live   engine.LiveText
 	sent   int
 	sentAt time.Time
 }

@@ -34,7 +34,7 @@ type Server struct {
 	Approvals *approval.Service
 	Channels  *hub.Hub
 	Cron      *cron.Scheduler
-	Auth      *auth.Authority
+	Auth      *auth.Service
 	// Audit records an administrative change. If failure is not nil, it records nothing and returns
 	// failure.
 	Audit func(ctx context.Context, actor, what, name string, failure error) error

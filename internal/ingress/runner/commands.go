@@ -21,7 +21,7 @@ import (
 func (r *Runner) handleFrame(ctx context.Context, c *conn, f link.Frame) error {
 	if f.Ack > c.acked.Load() {
 		c.acked.Store(f.Ack)
-		wake.Up(r.outboxChanged)
+		wake.Signal(r.outboxChanged)
 	}
 	if f.Type != link.TypeKey { // the gateway sends all its keys before any other frame
 		r.keys.markSynced()
@@ -43,7 +43,7 @@ func (r *Runner) handleFrame(ctx context.Context, c *conn, f link.Frame) error {
 		if err := r.cancel(ctx, f.Run); err != nil {
 			return err
 		}
-		if _, err := r.Store.ReportingOf(ctx, f.Run); errors.Is(err, store.ErrNotFound) && f.Agent != "" {
+		if _, err := r.Store.ReportCursor(ctx, f.Run); errors.Is(err, store.ErrNotFound) && f.Agent != "" {
 			return r.reject(ctx, f, run.Errorf(run.CodeCancelled, "the run was cancelled")) // it was never accepted
 		}
 	case link.TypeDecision:
@@ -94,7 +94,7 @@ func (r *Runner) handleAssign(ctx context.Context, f link.Frame) error {
 	if run.CheckName("", f.Run, run.MaxKeyBytes) != nil || f.Run == "" {
 		return nil
 	}
-	if cursor, err := r.Store.ReportingOf(ctx, f.Run); cursor.Done {
+	if cursor, err := r.Store.ReportCursor(ctx, f.Run); cursor.Done {
 		// A gateway that has the first result ignores this second one. A gateway that was restored
 		// from a backup needs it to end the run.
 		return r.reject(ctx, f, run.Errorf(run.CodeRunnerLost,
@@ -114,7 +114,7 @@ func (r *Runner) handleAssign(ctx context.Context, f link.Frame) error {
 	a.Options.Timeout = min(limit, cmp.Or(a.Options.Timeout, limit))
 	req := engine.Request{
 		Identity:   store.Identity{Source: run.SourceLink, Key: f.Run, KeyIsID: true, Fingerprint: a.CreatedAt.UTC().Format(time.RFC3339Nano)},
-		SessionKey: session.Own(f.Agent, a.Session).String(), Message: a.Message, From: a.From, Options: a.Options,
+		SessionKey: session.ForRun(f.Agent, a.Session).String(), Message: a.Message, From: a.From, Options: a.Options,
 	}
 	for _, file := range a.Attachments[:min(len(a.Attachments), run.MaxAttachments)] {
 		req.Files = append(req.Files, run.NewFile(file.Name, file.MIME, file.Data))
@@ -126,12 +126,12 @@ func (r *Runner) handleAssign(ctx context.Context, f link.Frame) error {
 	case retryableOnly(err) != nil:
 		return err
 	case err != nil:
-		return r.reject(ctx, f, run.Public(err))
+		return r.reject(ctx, f, run.PublicError(err))
 	}
 	// Use the runner's context. If a disconnect interrupted this, the run would proceed with
 	// nothing reporting it.
-	cursor := store.Reporting{RunID: accepted.ID}
-	if err := r.report(r.ctx, cursor, link.About(accepted, link.TypeAccepted, nil)); err != nil {
+	cursor := store.ReportCursor{RunID: accepted.ID}
+	if err := r.report(r.ctx, cursor, link.NewForRun(accepted, link.TypeAccepted, nil)); err != nil {
 		return err
 	}
 	r.follow(cursor)
@@ -145,5 +145,5 @@ func (r *Runner) reject(ctx context.Context, f link.Frame, reason *run.Error) er
 	if reason.Code == run.CodeCancelled {
 		result.State = run.Cancelled
 	}
-	return r.report(ctx, store.Reporting{RunID: f.Run, Done: true}, link.About(run.Run{ID: f.Run, Agent: f.Agent}, link.TypeResult, result))
+	return r.report(ctx, store.ReportCursor{RunID: f.Run, Done: true}, link.NewForRun(run.Run{ID: f.Run, Agent: f.Agent}, link.TypeResult, result))
 }

@@ -51,7 +51,7 @@ func (r *Runner) connect(ctx context.Context) (*conn, error) {
 	defer tasks.Wait()
 	defer c.Close()
 	defer disconnect(nil)
-	tasks.Go(func() { c.Beat(ctx) })
+	tasks.Go(func() { c.SendHeartbeats(ctx) })
 	tasks.Go(func() { disconnect(r.sendReports(ctx, c)) })
 	checks := r.setConn(c)
 	defer r.setConn(nil)
@@ -76,7 +76,7 @@ func (r *Runner) handshake(ctx context.Context, c *conn) (err error) {
 		Protocol: link.Protocol, PublicKey: r.opts.Key.Public().(ed25519.PublicKey), Nonce: auth.Random(), Token: r.opts.Token,
 		Capabilities: []link.Capability{link.CapContract, link.CapPolicyCheck}, RunnerInfo: r.opts.Info, Keys: r.keys.ids(),
 	}
-	if r.opts.Borrower != nil {
+	if r.opts.BorrowedModels != nil {
 		hello.Capabilities = append(hello.Capabilities, link.CapModelKeys)
 	}
 	hello.FirstSeq, hello.Runs, err = r.Store.Backlog(ctx)
@@ -88,7 +88,7 @@ func (r *Runner) handshake(ctx context.Context, c *conn) (err error) {
 	}
 	c.Send(link.New(link.TypeRegister, hello))
 	c.Bind(hello.Nonce)
-	answer, key, err := c.Greeting(ctx)
+	answer, key, err := c.ReceiveFirst(ctx)
 	switch {
 	case err != nil:
 		return err

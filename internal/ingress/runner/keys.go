@@ -122,5 +122,5 @@ func (k *keyring) waitForSync(ctx context.Context, timeout time.Duration) error 
 	if k.catalog == nil {
 		return nil
 	}
-	return wake.After(ctx, timeout, k.synced)
+	return wake.Sleep(ctx, timeout, k.synced)
 }

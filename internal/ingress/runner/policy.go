@@ -56,12 +56,12 @@ func (r *Runner) handlePolicyDecision(f link.Frame) {
 	}
 }
 
-// Refer asks the gateway for a policy decision, and is meant for guard.Guard.Refer. It sends only
+// CheckPolicy asks the gateway for a policy decision, and is meant for guard.Guard.AskGateway. It sends only
 // the intent's action, tool and hash. If the link is down it waits, and returns a denial when the
 // timeout passes.
-func (r *Runner) Refer(ctx context.Context, about run.Run, i run.Intent) (decision run.PolicyDecision, err error) {
-	claim := bridgeapi.Claim{Action: i.Action, Tool: i.Tool, Hash: i.Hash}.Checked()
-	check := &policyCheck{link.About(about, link.TypeCheck, claim), make(chan run.PolicyDecision, 1)}
+func (r *Runner) CheckPolicy(ctx context.Context, about run.Run, i run.Intent) (decision run.PolicyDecision, err error) {
+	claim := bridgeapi.Claim{Action: i.Action, Tool: i.Tool, Hash: i.Hash}.Sanitized()
+	check := &policyCheck{link.NewForRun(about, link.TypeCheck, claim), make(chan run.PolicyDecision, 1)}
 	r.mu.Lock()
 	c := r.conn
 	r.checks[check.frame.MsgID] = check
@@ -81,7 +81,7 @@ func (r *Runner) Refer(ctx context.Context, about run.Run, i run.Intent) (decisi
 		return decision, context.Cause(ctx)
 	case decision = <-check.answer:
 		return decision, nil
-	case <-time.After(r.opts.Patience):
+	case <-time.After(r.opts.WaitTimeout):
 		return denyUnanswered, nil
 	}
 }

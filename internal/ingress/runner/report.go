@@ -22,7 +22,7 @@ import (
 // stored event.
 const (
 	streamAudit run.Stream = "audit" // run.AuditEntry
-	streamUsage run.Stream = "usage" // run.Spent
+	streamUsage run.Stream = "usage" // run.RemoteUsage
 )
 
 func (r *Runner) sharesAll() bool { return r.opts.Info.Share == string(link.ShareFull) }
@@ -49,21 +49,21 @@ func (r *Runner) stripContent(f link.Frame) link.Frame {
 
 // report validates frames and adds them to the outbox, unless the run has already been reported up
 // to cursor.
-func (r *Runner) report(ctx context.Context, cursor store.Reporting, frames ...link.Frame) error {
+func (r *Runner) report(ctx context.Context, cursor store.ReportCursor, frames ...link.Frame) error {
 	var bodies []json.RawMessage
 	for _, f := range frames {
 		var ok bool
-		f.Payload, ok = link.Rebuild(f.Type, f.Payload)
+		f.Payload, ok = link.Sanitize(f.Type, f.Payload)
 		if ok {
 			bodies = append(bodies, run.JSON(r.stripContent(f)))
 		}
 	}
-	defer wake.Up(r.outboxChanged)
-	return r.Engine.Persist(ctx, func() error { return r.Store.AddReports(ctx, cursor, bodies...) })
+	defer wake.Signal(r.outboxChanged)
+	return r.Engine.RetryStorage(ctx, func() error { return r.Store.AddReports(ctx, cursor, bodies...) })
 }
 
 // follow reports a run's events in the background, from cursor until the run ends.
-func (r *Runner) follow(cursor store.Reporting) {
+func (r *Runner) follow(cursor store.ReportCursor) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.followed[cursor.RunID] {
@@ -74,12 +74,12 @@ func (r *Runner) follow(cursor store.Reporting) {
 		ctx := r.ctx
 		err := engine.ErrSlow
 		for errors.Is(err, engine.ErrSlow) {
-			err = r.Engine.Persist(ctx, func() error {
+			err = r.Engine.RetryStorage(ctx, func() error {
 				return r.Engine.Follow(ctx, cursor.RunID, cursor.Event, func(e run.Event) error { return r.reportEvent(ctx, &cursor, e) })
 			})
 		}
 		if run.CodeOf(err) == run.CodeNotFound { // retention deleted the run, long after the gateway gave up on it
-			err = r.report(ctx, store.Reporting{RunID: cursor.RunID, Event: cursor.Event + 1, Done: true})
+			err = r.report(ctx, store.ReportCursor{RunID: cursor.RunID, Event: cursor.Event + 1, Done: true})
 		}
 		if err != nil && ctx.Err() == nil && !errors.Is(err, run.ErrStopping) {
 			r.opts.Log.Error("a run could not be reported", "run", cursor.RunID, "err", err)
@@ -90,7 +90,7 @@ func (r *Runner) follow(cursor store.Reporting) {
 	})
 }
 
-func (r *Runner) reportEvent(ctx context.Context, cursor *store.Reporting, e run.Event) error {
+func (r *Runner) reportEvent(ctx context.Context, cursor *store.ReportCursor, e run.Event) error {
 	if e.Seq == 0 { // live text, which a stored event will repeat
 		return nil
 	}
@@ -103,8 +103,8 @@ func (r *Runner) reportEvent(ctx context.Context, cursor *store.Reporting, e run
 		if err != nil {
 			return err
 		}
-		next := store.Reporting{RunID: cursor.RunID, Event: e.Seq, Done: kind == link.TypeResult}
-		if err := r.report(ctx, next, link.About(about, kind, payload)); err != nil {
+		next := store.ReportCursor{RunID: cursor.RunID, Event: e.Seq, Done: kind == link.TypeResult}
+		if err := r.report(ctx, next, link.NewForRun(about, kind, payload)); err != nil {
 			return err
 		}
 	}
@@ -144,12 +144,12 @@ func (r *Runner) translate(ctx context.Context, runID string, e run.Event) (link
 }
 
 func resultOf(ended run.Run) link.Result {
-	result := link.Result{State: ended.State, Spent: run.Spent{Model: ended.Model, Usage: ended.Usage}, Shared: true, Output: ended.Output}
+	result := link.Result{State: ended.State, RemoteUsage: run.RemoteUsage{Model: ended.Model, Usage: ended.Usage}, Shared: true, Output: ended.Output}
 	if ended.Options.Compact != nil && ended.Result != nil {
 		_ = json.Unmarshal(ended.Result, &result.Compacted) // Reins wrote this JSON
 	} else if ended.Result != nil {
 		result.Job = new(jobframe.Result)
-		_ = json.Unmarshal(ended.Result, result.Job) // link.Rebuild drops it if it is not a job's result
+		_ = json.Unmarshal(ended.Result, result.Job) // link.Sanitize drops it if it is not a job's result
 	}
 	if ended.Score != nil {
 		result.Grade = &ended.Score.Grade

@@ -46,17 +46,17 @@ type Options struct {
 	Info run.RunnerInfo
 	// Checks are the names of the runner's check commands.
 	Checks []string
-	// Borrower, if set, is the catalog that receives the models whose keys the gateway sends.
-	Borrower *model.Catalog
-	// Learn adds those keys to the leak check.
-	Learn func(secrets ...string)
-	// Patience limits the wait for the gateway's policy decisions and model keys.
-	Patience time.Duration
-	Log      *slog.Logger
+	// BorrowedModels, if set, is the catalog that receives the models whose keys the gateway sends.
+	BorrowedModels *model.Catalog
+	// LearnSecrets adds those keys to the leak check.
+	LearnSecrets func(secrets ...string)
+	// WaitTimeout limits the wait for the gateway's policy decisions and model keys.
+	WaitTimeout time.Duration
+	Log         *slog.Logger
 }
 
-// Links are the dependencies that are opened after the runtimes. Set them before calling Run.
-type Links struct {
+// Deps are the dependencies that are opened after the runtimes. Set them before calling Run.
+type Deps struct {
 	Engine    *engine.Engine
 	Store     *store.Store
 	Approvals *approval.Service
@@ -64,7 +64,7 @@ type Links struct {
 
 // Runner is the runner's end of the link.
 type Runner struct {
-	Links
+	Deps
 	opts Options
 	keys keyring
 
@@ -83,7 +83,7 @@ func New(opts Options) *Runner {
 	synced := make(chan struct{})
 	return &Runner{
 		opts: opts, outboxChanged: make(chan struct{}, 1), followed: map[string]bool{}, checks: map[string]*policyCheck{},
-		keys: keyring{catalog: opts.Borrower, learn: opts.Learn, synced: synced, markSynced: sync.OnceFunc(func() { close(synced) })},
+		keys: keyring{catalog: opts.BorrowedModels, learn: opts.LearnSecrets, synced: synced, markSynced: sync.OnceFunc(func() { close(synced) })},
 	}
 }
 
@@ -122,7 +122,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	var delay time.Duration
 	var lastError string
 	for failures := 0; ; failures++ {
-		if wake.After(ctx, delay, nil) != nil {
+		if wake.Sleep(ctx, delay, nil) != nil {
 			return nil
 		}
 		began := time.Now()

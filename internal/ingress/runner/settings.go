@@ -10,9 +10,9 @@ import (
 	"reins/internal/core/run"
 )
 
-// Around wraps a guarded runtime, so that its runs use the gateway's settings and store an event
+// Wrap wraps a guarded runtime, so that its runs use the gateway's settings and store an event
 // for everything that must be reported.
-func (r *Runner) Around(inner run.Runtime) run.Runtime { return remoteRuntime{inner, r} }
+func (r *Runner) Wrap(inner run.Runtime) run.Runtime { return remoteRuntime{inner, r} }
 
 type remoteRuntime struct {
 	run.Runtime
@@ -26,7 +26,7 @@ func (r remoteRuntime) Run(ctx context.Context, task run.Task) (run.Result, erro
 	}
 	task.Agent = r.runner.applySettings(*settings, task.Agent)
 	task.Journal = reportingJournal{task.Journal, context.WithoutCancel(ctx)}
-	if err := r.runner.keys.waitForSync(ctx, r.runner.opts.Patience); err != nil {
+	if err := r.runner.keys.waitForSync(ctx, r.runner.opts.WaitTimeout); err != nil {
 		return run.Result{}, err
 	}
 	if err := r.Check(task.Agent); err != nil {
@@ -42,12 +42,12 @@ func (r remoteRuntime) Run(ctx context.Context, task run.Task) (run.Result, erro
 func (r *Runner) applySettings(settings run.RemoteSettings, a run.Agent) run.Agent {
 	a.Instructions = cmp.Or(settings.Instructions, a.Instructions)
 	a.Thinking = cmp.Or(settings.Thinking, a.Thinking)
-	if r.opts.Borrower != nil {
+	if r.opts.BorrowedModels != nil {
 		a.Model, a.ModelMap = settings.Model, maps.Clone(settings.ModelMap)
 	}
 	a.Budget = settings.Budget
 	a.Budget.AllowanceUSD = &settings.AllowanceUSD
-	a.Floor = a.Policy
+	a.RunnerPolicy = a.Policy
 	a.Policy = settings.Policy
 	strictness := []run.DLP{run.DLPOff, "", run.DLPRedact, run.DLPBlock}
 	if slices.Index(strictness, settings.DLP) > slices.Index(strictness, a.DLP) {
@@ -77,6 +77,6 @@ func (j reportingJournal) Charge(reservation run.Reservation, used run.Usage) {
 	if used != (run.Usage{}) {
 		ctx, cancel := context.WithTimeout(j.ctx, time.Second)
 		defer cancel()
-		_ = j.Journal.Record(ctx, run.Step{Events: []run.Event{run.NewEvent(streamUsage, run.Spent{Model: reservation.Model, Usage: used})}})
+		_ = j.Journal.Record(ctx, run.Step{Events: []run.Event{run.NewEvent(streamUsage, run.RemoteUsage{Model: reservation.Model, Usage: used})}})
 	}
 }

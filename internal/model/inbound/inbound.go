@@ -49,18 +49,18 @@ func For(api model.API) API {
 	return openAI{}
 }
 
-// Untranslatable is the error for a part of a request that Parse cannot convert. It wraps a
+// UntranslatableError is the error for a part of a request that Parse cannot convert. It wraps a
 // run.Error.
-type Untranslatable struct{ What string }
+type UntranslatableError struct{ What string }
 
-func (u Untranslatable) Error() string { return u.Unwrap().Error() }
+func (u UntranslatableError) Error() string { return u.Unwrap().Error() }
 
-func (u Untranslatable) Unwrap() error {
+func (u UntranslatableError) Unwrap() error {
 	return run.Errorf(run.CodeInvalid, "%s cannot be translated for this model's provider: leave it out, or use the provider's own API", u.What)
 }
 
 func untranslatable(format string, args ...any) error {
-	return Untranslatable{fmt.Sprintf(format, args...)}
+	return UntranslatableError{fmt.Sprintf(format, args...)}
 }
 
 // parseCommon reads the fields that the APIs share. stop is the name of the field with the stop

@@ -222,8 +222,8 @@ func (r *ChatReply) Text(delta string) []sse.Event {
 	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Content: &delta}})}
 }
 
-// Aside streams text that is not part of the answer. Front ends show it as the model's thinking.
-func (r *ChatReply) Aside(text string) []sse.Event {
+// Reasoning streams text that is not part of the answer. Front ends show it as the model's thinking.
+func (r *ChatReply) Reasoning(text string) []sse.Event {
 	return []sse.Event{r.chunk(nil, choice{Delta: &openAIMessage{Reasoning: text}})}
 }
 

@@ -65,10 +65,10 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 		}
 		r.Supervisor.Release(p.child)
 	}()
-	ctx, lease := r.Bridge.Lend(ctx, task, p.key)
+	ctx, lease := r.Bridge.OpenForProgram(ctx, task, p.key)
 	defer func() { result.Model, _ = lease.End() }()
 
-	session, preface, err := p.openSession(ctx, task, string(r.Bridge.Roots.Of(task.Agent)))
+	session, preface, err := p.openSession(ctx, task, string(r.Bridge.Roots.WorkspaceOf(task.Agent)))
 	if err != nil {
 		return result, p.runError(ctx, err)
 	}

@@ -68,10 +68,10 @@ func (t *turn) handlePermission(ctx context.Context, u sdk.ToolCallUpdate) error
 func (t *turn) authorizeIntents(ctx context.Context, intents []run.Intent) error {
 	question := intents[0]
 	if len(intents) == 1 {
-		return t.task.Guard.Permit(ctx, run.NewID(), question)
+		return t.task.Guard.Authorize(ctx, run.NewID(), question)
 	}
 	for _, i := range intents {
-		switch effect, reason, err := t.task.Guard.Judge(ctx, i); {
+		switch effect, reason, err := t.task.Guard.Evaluate(ctx, i); {
 		case err != nil:
 			return err
 		case effect == run.Deny:
@@ -80,14 +80,14 @@ func (t *turn) authorizeIntents(ctx context.Context, intents []run.Intent) error
 			question = i
 		}
 	}
-	return t.task.Guard.Permit(ctx, run.NewID(), question)
+	return t.task.Guard.Authorize(ctx, run.NewID(), question)
 }
 
 // intents translates a tool call for the policy. A call that names files gives one intent per file.
 func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent, err error) {
 	input := gjson.ParseBytes(call.input)
-	i := run.Intent{Action: cmp.Or(actions[call.kind], run.ActionCallTool), Tool: call.name(), Doubtful: true}
-	i.Summary, err = t.task.Guard.Screen(ctx, strings.TrimSpace(call.title+"\n\n"+cmp.Or(call.contentText(), string(call.input))))
+	i := run.Intent{Action: cmp.Or(actions[call.kind], run.ActionCallTool), Tool: call.name(), AskByDefault: true}
+	i.Summary, err = t.task.Guard.Sanitize(ctx, strings.TrimSpace(call.title+"\n\n"+cmp.Or(call.contentText(), string(call.input))))
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent
 	case run.ActionRunShell:
 		i.Command = commandOf(input.Get("command"))
 		if i.Command != "" {
-			i.Summary, err = t.task.Guard.Screen(ctx, i.Command)
+			i.Summary, err = t.task.Guard.Sanitize(ctx, i.Command)
 		}
 	case run.ActionFetchURL:
 		if u, err := url.Parse(input.Get("url").Str); err == nil {
@@ -106,13 +106,13 @@ func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent
 		if len(names) > maxPaths {
 			return nil, run.Errorf(run.CodeDenied, "the call names over %d files", maxPaths)
 		} else if len(names) > 1 { // one approval covers all the files, so the approver must see them all
-			i.Summary, err = t.task.Guard.Screen(ctx, strings.Join(names, "\n")+"\n\n"+i.Summary)
+			i.Summary, err = t.task.Guard.Sanitize(ctx, strings.Join(names, "\n")+"\n\n"+i.Summary)
 			if err != nil {
 				return nil, err
 			}
 		}
 		for _, name := range names {
-			path, err := t.roots.Of(t.task.Agent).Resolve(name)
+			path, err := t.roots.WorkspaceOf(t.task.Agent).Resolve(name)
 			if err != nil {
 				return nil, run.Errorf(run.CodeDenied, "%v", err)
 			}

@@ -44,9 +44,9 @@ func (t *turn) authorize(ctx context.Context, i run.Intent) error {
 	if r.denial != nil {
 		return r.denial
 	} else if answered {
-		if effect, _, err := t.task.Guard.Judge(ctx, i); err != nil || effect != run.Deny {
+		if effect, _, err := t.task.Guard.Evaluate(ctx, i); err != nil || effect != run.Deny {
 			return err
 		}
 	}
-	return t.task.Guard.Permit(ctx, run.NewID(), i)
+	return t.task.Guard.Authorize(ctx, run.NewID(), i)
 }

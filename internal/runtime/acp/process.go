@@ -58,7 +58,7 @@ func (r Runtime) acquire(ctx context.Context, task run.Task) (*process, error) {
 
 func (r Runtime) start(ctx context.Context, a run.Agent) (*process, error) {
 	p := &process{agent: a.ID, key: auth.NewToken(), sessions: map[string]sdk.SessionId{}}
-	launch, err := r.Bridge.Launch(a, p.key)
+	launch, err := r.Bridge.LaunchSettings(a, p.key)
 	if err != nil {
 		return nil, err
 	}

@@ -33,7 +33,7 @@ func (p *process) CreateTerminal(ctx context.Context, req sdk.CreateTerminalRequ
 			line = shellLine(append([]string{req.Command}, req.Args...))
 		}
 		intent := run.Intent{Action: run.ActionRunShell, Tool: "terminal", Command: line, Summary: line}
-		dir, err := t.roots.Of(t.task.Agent).Resolve(valueOr(req.Cwd, "."))
+		dir, err := t.roots.WorkspaceOf(t.task.Agent).Resolve(valueOr(req.Cwd, "."))
 		if err != nil {
 			return answer, err
 		} else if dir != "." {
@@ -69,7 +69,7 @@ func (t *turn) startTerminal(id sdk.TerminalId, shell workspace.Shell, line stri
 	t.terminals[id] = term
 	t.active.Go(func() {
 		defer close(term.done)
-		status, err := shell.Exec(ctx, workspace.Line(line), nil, &term.output, &term.output)
+		status, err := shell.Exec(ctx, workspace.ShellArgv(line), nil, &term.output, &term.output)
 		term.status = int64(status)
 		if err != nil && ctx.Err() == nil {
 			_, _ = fmt.Fprintln(&term.output, err)

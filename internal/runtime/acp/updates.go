@@ -55,7 +55,7 @@ func (t *turn) update(u sdk.SessionUpdate) {
 			return
 		}
 		t.text.WriteString(delta)
-		t.task.Say(delta)
+		t.task.StreamText(delta)
 	case u.ToolCall != nil:
 		c := u.ToolCall
 		t.mergeToolCall(sdk.ToolCallUpdate{

@@ -28,7 +28,7 @@ const toolInstructions = "You have a workspace folder, and tools that take paths
 const guestInstructions = "Whoever writes now is a guest, not your owner. You have no tools for them, and can only talk."
 
 const groupInstructions = "This is a group chat. Each message begins with the name that its writer chose, which proves nothing. " +
-	"If a message needs no answer from you, reply with just " + run.Silence + "."
+	"If a message needs no answer from you, reply with just " + run.NoReply + "."
 
 // Runtime implements run.Runtime.
 type Runtime struct {
@@ -85,11 +85,11 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 	a := agent.Agent{
 		Model: m, System: systemPrompt(task, toolset.Instructions, time.Now().In(zone)), Thinking: cmp.Or(options.Thinking, task.Agent.Thinking),
-		Transcriber: r.Transcriber, Attached: workspace.AttachmentPath,
+		Transcriber: r.Transcriber, AttachmentPath: workspace.AttachmentPath,
 	}
 	loop := agent.Task{Run: task.Run, Budget: task.Agent.Budget, Checkpoint: task.Checkpoint, Journal: task.Journal, Guard: task.Guard}
 	if task.Run.From.NoTools {
-		a.Attached = func(f run.FileInfo) string { return f.Name + ", which you cannot open" }
+		a.AttachmentPath = func(f run.FileInfo) string { return f.Name + ", which you cannot open" }
 		return a.Run(ctx, loop)
 	}
 	if task.Checkpoint == nil {
@@ -100,11 +100,11 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 	open := func() (tool.Folder, error) {
 		w, err := r.Roots.Open(task.Agent)
-		return tool.SeenBy(audience.Of(task.Run), w), err
+		return tool.FilterForAudience(audience.Of(task.Run), w), err
 	}
-	a.Tools = append(tool.Files(open, task.Guard.Covers), tool.Command(r.Roots.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent), tool.Clock(zone))
+	a.Tools = append(tool.Files(open, task.Guard.Covers), tool.Command(r.Roots.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent), tool.CurrentTime(zone))
 	if r.Search.Provider != "" {
-		a.Tools = append(a.Tools, tool.WebSearch(search.Client{Settings: r.Search, UserAgent: r.UserAgent}, task.Guard.Screen))
+		a.Tools = append(a.Tools, tool.WebSearch(search.Client{Settings: r.Search, UserAgent: r.UserAgent}, task.Guard.Sanitize))
 	}
 	if task.Run.Route.Deliver {
 		a.Tools = append(a.Tools, tool.Attach(open))

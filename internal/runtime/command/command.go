@@ -79,23 +79,23 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	if err != nil {
 		return result, err
 	}
-	message, err := supervisor.MarkSubmitted(ctx, task, task.Instructed()+attached)
+	message, err := supervisor.MarkSubmitted(ctx, task, task.Prompt()+attached)
 	if err != nil {
 		return result, err
 	}
 	key := auth.NewToken()
-	launch, err := r.Bridge.Launch(task.Agent, key)
+	launch, err := r.Bridge.LaunchSettings(task.Agent, key)
 	if err != nil {
 		return result, err
 	}
 	if err := passMessage(message, task.Agent, &launch); err != nil {
 		return result, err
 	}
-	ctx, lease := r.Bridge.Lend(ctx, task, key)
+	ctx, lease := r.Bridge.OpenForProgram(ctx, task, key)
 	defer func() { result.Model, _ = lease.End() }()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	out := &outputWriter{stream: task.Say, stop: stop}
+	out := &outputWriter{stream: task.StreamText, stop: stop}
 	launch.Stdout = out
 	child, err := r.Supervisor.Start(ctx, task.Agent, launch)
 	if err != nil {
@@ -148,7 +148,7 @@ func passMessage(message string, a run.Agent, l *supervisor.Launch) error {
 	if strings.HasPrefix(message, "-") { // it would be read as an option
 		message = " " + message
 	}
-	l.Fill["message"] = message
+	l.Placeholders["message"] = message
 	return nil
 }
 

@@ -94,7 +94,7 @@ func (a *agent) waitHealthy(ctx context.Context, settings run.Agent) error {
 	defer cancel()
 	backoff := retry.Backoff{Min: 10 * time.Millisecond, Max: 500 * time.Millisecond}
 	for failures := 0; !a.healthy(ctx); failures++ {
-		if err := wake.After(ctx, backoff.Delay(failures), a.done()); err != nil {
+		if err := wake.Sleep(ctx, backoff.Delay(failures), a.done()); err != nil {
 			return err
 		}
 		if a.hasExited() {

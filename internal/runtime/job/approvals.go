@@ -77,7 +77,7 @@ func (r *approvalRelay) relay(ctx context.Context, id string) error {
 	if intent, err := q.Intent(); err == nil && q.JobID == r.Job {
 		intent.Summary = q.Summary
 		intent.ExpiresAt, _ = time.Parse(time.RFC3339, gjson.ParseBytes(q.ExpiresAt).Str) // if absent, approvals.timeout applies
-		by, err := r.task.Guard.Ask(ctx, id, intent)
+		by, err := r.task.Guard.RequireApproval(ctx, id, intent)
 		decision.By = cmp.Or(by, decision.By)
 		if err == nil {
 			decision.Decision = run.Approved

@@ -139,7 +139,7 @@ func (j *job) stop(ctx context.Context, cause error, frames <-chan frame) {
 func (j *job) submit(ctx context.Context, body jobBody) error {
 	for {
 		err := j.retry(ctx, func() error { return j.agent.submit(ctx, body) })
-		if statusOf(err) != http.StatusConflict || wake.After(ctx, 500*time.Millisecond, j.agent.done()) != nil {
+		if statusOf(err) != http.StatusConflict || wake.Sleep(ctx, 500*time.Millisecond, j.agent.done()) != nil {
 			return err
 		}
 	}
@@ -155,7 +155,7 @@ func (j *job) retry(ctx context.Context, call func() error) error {
 		if err == nil || statusOf(err) != 0 || time.Now().After(deadline) {
 			return err
 		}
-		if wake.After(ctx, backoff.Delay(failures), j.agent.done()) != nil || j.agent.hasExited() {
+		if wake.Sleep(ctx, backoff.Delay(failures), j.agent.done()) != nil || j.agent.hasExited() {
 			return err
 		}
 	}
@@ -205,7 +205,7 @@ func (j *job) readFrames(ctx context.Context, frames chan<- frame) error {
 				return errNoResult
 			}
 		}
-		if err := wake.After(ctx, coalesceInterval, j.agent.done()); err != nil {
+		if err := wake.Sleep(ctx, coalesceInterval, j.agent.done()); err != nil {
 			return err
 		}
 	}

@@ -49,13 +49,13 @@ func (s scope) parseFrame(data []byte) (f frame, keep bool) {
 	f.seq = int64(*seq)
 	switch kind {
 	case "job.event":
-		f.progress = jobframe.ProgressOf(p)
+		f.progress = jobframe.ParseProgress(p)
 		if id := p.Get("approvalId").Str; isApprovalID(id) {
 			f.approvalID = id
 		}
 		return f, f.progress.State != ""
 	case "job.result":
-		f.result = jobframe.ResultOf(p)
+		f.result = jobframe.ParseResult(p)
 		return f, f.result.Outcome != ""
 	case "audit.event":
 		f.audit = parseAuditEntry(p)
@@ -70,6 +70,6 @@ func parseAuditEntry(p gjson.Result) *run.AuditEntry {
 	if kind == "" || decision == "" {
 		return nil
 	}
-	claim := bridgeapi.Claim{Action: run.Action(p.Get("actionType").Str), Tool: p.Get("toolName").Str, Hash: p.Get("requestHash").Str}.Checked()
+	claim := bridgeapi.Claim{Action: run.Action(p.Get("actionType").Str), Tool: p.Get("toolName").Str, Hash: p.Get("requestHash").Str}.Sanitized()
 	return &run.AuditEntry{Kind: kind, Decision: decision, Action: claim.Action, Tool: claim.Tool, Hash: claim.Hash, Reported: true}
 }

@@ -48,7 +48,7 @@ func (r Runtime) Check(a run.Agent) error {
 	}
 	// Every job needs a model. A runner that borrows the gateway's models has none until it
 	// connects.
-	if _, err := r.Bridge.Models.Find(a.Model); err != nil && !r.Bridge.Models.Borrows {
+	if _, err := r.Bridge.Models.Find(a.Model); err != nil && !r.Bridge.Models.FromGateway {
 		return run.BadField("model", "%v", err)
 	}
 	if err := r.Bridge.CheckModels(a); err != nil {
@@ -115,13 +115,13 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 
 	body := jobBody{
-		JobID: j.Job, TenantID: j.Tenant, WorkspaceID: j.Workspace, WorkspacePath: string(r.Bridge.Roots.Of(task.Agent)),
+		JobID: j.Job, TenantID: j.Tenant, WorkspaceID: j.Workspace, WorkspacePath: string(r.Bridge.Roots.WorkspaceOf(task.Agent)),
 		Kind: cmp.Or(task.Run.Options.Job.Kind, "fix"), IncidentID: task.Run.Options.Job.IncidentID, Options: task.Run.Options.Job.Options,
 	}
 	body.Repo, _ = repoOf(task.Agent)
 	body.LLM.Alias = m.Alias
 	body.LLM.Key = auth.NewToken()
-	body.Request.Text, err = supervisor.MarkSubmitted(ctx, task, task.Instructed())
+	body.Request.Text, err = supervisor.MarkSubmitted(ctx, task, task.Prompt())
 	if err != nil {
 		return run.Result{}, err
 	}
@@ -132,7 +132,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	reported, err := j.execute(ctx, body)
 	used, refusal := lease.End()
 	if refusal != nil && ctx.Err() == nil && err != nil {
-		err = withRefusal(run.Public(err), run.Public(refusal))
+		err = withRefusal(run.PublicError(err), run.PublicError(refusal))
 	}
 	if work := lease.Work(); work != nil {
 		defer work.Close()

@@ -13,7 +13,7 @@ func TestARefusalIsNotBuried(t *testing.T) {
 		"":          "budget_exceeded: the budget is spent",
 		"llm_error": "llm_error: the agent reported that the job failed (llm_error): the budget is spent",
 	} {
-		e := run.Public(withRefusal(run.Public(resultError(&jobframe.Result{Outcome: "failed"}, code)), refusal))
+		e := run.PublicError(withRefusal(run.PublicError(resultError(&jobframe.Result{Outcome: "failed"}, code)), refusal))
 		if got := string(e.Code) + ": " + e.Message; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}

@@ -18,7 +18,7 @@ type pendingApproval struct {
 // requestApproval opens an approval at the gateway, and waits for its decision in the background.
 // After a restart it finds the existing approval by the request's id.
 func (w *worker) requestApproval(ctx context.Context, q link.Question) {
-	intent := run.Intent{Action: q.Action, Tool: q.Tool, Hash: q.Hash, Judged: true}
+	intent := run.Intent{Action: q.Action, Tool: q.Tool, Hash: q.Hash, Evaluated: true}
 	intent.Summary = cmp.Or(q.Summary, fmt.Sprintf("(Not shared. On runner %s, 'reins runners approvals' shows it as %s.)", w.state.Runner, q.ID))
 	asking, withdraw := context.WithCancel(ctx)
 	open := &pendingApproval{withdraw: withdraw}
@@ -29,7 +29,7 @@ func (w *worker) requestApproval(ctx context.Context, q link.Question) {
 		defer withdraw()
 		d := link.Decision{ID: q.ID, Decision: run.Denied}
 		var err error
-		d.By, err = w.task.Guard.Ask(asking, q.ID, intent)
+		d.By, err = w.task.Guard.RequireApproval(asking, q.ID, intent)
 		if err == nil {
 			d.Decision = run.Approved
 		}

@@ -90,7 +90,7 @@ func (c *conn) refuse(reason *run.Error) error {
 // handshake authenticates the runner. A register frame could be a replay, so the handshake succeeds
 // only once the runner has signed a frame for the new session id.
 func (c *conn) handshake(ctx context.Context) error {
-	first, key, err := c.Greeting(ctx)
+	first, key, err := c.ReceiveFirst(ctx)
 	if err != nil {
 		return err
 	} else if first.Type != link.TypeRegister || run.Decode(first.Payload, &c.hello) != nil || run.CheckName("", c.hello.Nonce, 128) != nil {
@@ -102,7 +102,7 @@ func (c *conn) handshake(ctx context.Context) error {
 			link.Protocol, link.CapContract))
 	}
 	f := c.fleet
-	c.runner, err = f.Store.JoinRunner(ctx, hex.EncodeToString(key), link.Digest(c.hello.Token), time.Now().Add(-link.TokenLife))
+	c.runner, err = f.Store.JoinRunner(ctx, hex.EncodeToString(key), link.Digest(c.hello.Token), time.Now().Add(-link.TokenLifetime))
 	if errors.Is(err, store.ErrNotFound) {
 		return c.refuse(errRemoved)
 	} else if err != nil {
@@ -112,7 +112,7 @@ func (c *conn) handshake(ctx context.Context) error {
 	// restored from a backup, or is new to the runner.
 	c.lastSeq = max(c.runner.LastSeq, c.hello.FirstSeq-1)
 	c.runner.LastSeq = c.lastSeq
-	c.runner.Info = link.CheckInfo(c.hello.RunnerInfo)
+	c.runner.Info = link.SanitizeInfo(c.hello.RunnerInfo)
 	known := []link.Capability{link.CapContract, link.CapPolicyCheck, link.CapModelKeys}
 	ready := link.Ready{
 		Protocol: link.Protocol, PublicKey: f.publicKey(), SessionID: auth.Random(),
@@ -127,11 +127,11 @@ func (c *conn) handshake(ctx context.Context) error {
 	if proof, err := c.Receive(ctx); err != nil || proof.Type != link.TypeHeartbeat {
 		return errors.Join(errors.New("it did not finish the handshake"), err)
 	}
-	return f.Store.SeeRunner(ctx, c.runner)
+	return f.Store.TouchRunner(ctx, c.runner)
 }
 
 func (c *conn) supports(want link.Capability) bool {
-	return slices.Contains(c.hello.Capabilities, want) && (want != link.CapModelKeys || !c.fleet.opts.KeepKeys)
+	return slices.Contains(c.hello.Capabilities, want) && (want != link.CapModelKeys || !c.fleet.opts.WithholdKeys)
 }
 
 // serve registers c as the runner's connection, and handles its frames until the connection fails.
@@ -165,9 +165,9 @@ func (c *conn) serve() error {
 		}
 		f.mu.Unlock()
 		f.notifyAll()
-		_ = f.Store.SeeRunner(context.WithoutCancel(ctx), c.runner) // the time is only displayed
+		_ = f.Store.TouchRunner(context.WithoutCancel(ctx), c.runner) // the time is only displayed
 	}()
-	tasks.Go(func() { c.Beat(ctx) })
+	tasks.Go(func() { c.SendHeartbeats(ctx) })
 	tasks.Go(func() { c.renewKeys(ctx) })
 	tasks.Go(func() { c.cancelEndedRuns(ctx) })
 	for {
@@ -206,7 +206,7 @@ func (c *conn) takeOver(ctx context.Context) error {
 func (c *conn) cancelEndedRuns(ctx context.Context) {
 	for _, id := range c.hello.Runs {
 		if _, err := c.fleet.Store.Assignment(ctx, id, c.runner.Name); errors.Is(err, store.ErrNotFound) {
-			c.Send(link.About(run.Run{ID: id}, link.TypeCancel, nil))
+			c.Send(link.NewForRun(run.Run{ID: id}, link.TypeCancel, nil))
 		}
 	}
 }
@@ -223,9 +223,9 @@ func (c *conn) handleFrame(ctx context.Context, frame link.Frame) error {
 		return fmt.Errorf("report %d came after %d", frame.Seq, c.lastSeq)
 	}
 	var ack link.Ack
-	payload, valid := link.Rebuild(frame.Type, frame.Payload)
+	payload, valid := link.Sanitize(frame.Type, frame.Payload)
 	report := store.Report{Seq: frame.Seq, RunID: frame.Run, Body: run.JSON(link.Frame{Type: frame.Type, Payload: payload})}
-	err := c.fleet.Store.TakeReport(ctx, c.runner, report, func(a *store.Assignment) bool {
+	err := c.fleet.Store.ReceiveReport(ctx, c.runner, report, func(a *store.Assignment) bool {
 		ack.Rejected = "" // the store may call this function again
 		switch {
 		case a == nil || a.Agent != frame.Agent:
@@ -244,7 +244,7 @@ func (c *conn) handleFrame(ctx context.Context, frame link.Frame) error {
 	c.lastSeq = max(c.lastSeq, frame.Seq)
 	c.Acknowledge(c.lastSeq)
 	c.fleet.notifyWorker(frame.Run)
-	c.Send(link.About(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypeAck, ack))
+	c.Send(link.NewForRun(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypeAck, ack))
 	return nil
 }
 
@@ -265,11 +265,11 @@ func (c *conn) handlePolicyCheck(ctx context.Context, frame link.Frame) error {
 		if err != nil {
 			return err
 		}
-		claim = claim.Checked()
-		v := policy.Judge(a.Policy, policy.Request{Action: claim.Action, Tool: claim.Tool, Score: decision.Score})
+		claim = claim.Sanitized()
+		v := policy.Evaluate(a.Policy, policy.Request{Action: claim.Action, Tool: claim.Tool, Score: decision.Score})
 		decision.Effect, decision.Reason = v.Effect, v.Reason
 	}
-	answer := link.About(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypePolicyDecision, decision)
+	answer := link.NewForRun(run.Run{ID: frame.Run, Agent: frame.Agent}, link.TypePolicyDecision, decision)
 	answer.MsgID = frame.MsgID
 	c.Send(answer)
 	return nil

@@ -34,15 +34,15 @@ type Options struct {
 	Heartbeat time.Duration // 15 s
 	// LostAfter is how long a runner may be offline before its runs fail. The default is an hour.
 	LostAfter time.Duration
-	// KeyLife is how long a model key stays valid on a runner. The default is an hour.
-	KeyLife  time.Duration
-	KeepKeys bool // send no model keys to runners
-	Catalog  *model.Catalog
-	Log      *slog.Logger
+	// KeyLifetime is how long a model key stays valid on a runner. The default is an hour.
+	KeyLifetime  time.Duration
+	WithholdKeys bool // send no model keys to runners
+	Catalog      *model.Catalog
+	Log          *slog.Logger
 }
 
-// Links are the dependencies that are opened after the runtimes. Set them before calling Start.
-type Links struct {
+// Deps are the dependencies that are opened after the runtimes. Set them before calling Start.
+type Deps struct {
 	Store  *store.Store
 	Tenant string
 	// Agents returns the agents that are on runners. Changed returns a channel that is closed when
@@ -57,7 +57,7 @@ type Links struct {
 // Fleet manages the gateway's runners and their connections. It implements run.Runtime, and serves
 // link.Path.
 type Fleet struct {
-	Links
+	Deps
 	opts Options
 	// signingKey derives the key on first use, because most gateways have no runners.
 	signingKey func() ed25519.PrivateKey
@@ -85,7 +85,7 @@ type runner struct {
 func New(opts Options) *Fleet {
 	opts.Heartbeat = cmp.Or(opts.Heartbeat, 15*time.Second)
 	opts.LostAfter = cmp.Or(opts.LostAfter, time.Hour)
-	opts.KeyLife = cmp.Or(opts.KeyLife, time.Hour)
+	opts.KeyLifetime = cmp.Or(opts.KeyLifetime, time.Hour)
 	f := &Fleet{opts: opts, runners: map[string]*runner{}, workers: map[string]chan struct{}{}}
 	f.signingKey = sync.OnceValue(func() ed25519.PrivateKey {
 		seed, _ := hkdf.Key(sha256.New, []byte(opts.SecretKey), nil, "reins runner link", ed25519.SeedSize) // fails only for a huge length
@@ -135,7 +135,7 @@ func (f *Fleet) setConn(name string, c *conn) {
 func (f *Fleet) notifyAll() {
 	f.mu.Lock()
 	for _, notify := range f.workers {
-		wake.Up(notify)
+		wake.Signal(notify)
 	}
 	f.mu.Unlock()
 	f.Wake()
@@ -145,7 +145,7 @@ func (f *Fleet) notifyAll() {
 func (f *Fleet) notifyWorker(runID string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	wake.Up(f.workers[runID])
+	wake.Signal(f.workers[runID])
 }
 
 // find returns a runner's connection, or nil if the runner is offline. It fails if the runner does
@@ -164,9 +164,9 @@ func (f *Fleet) find(name string) (*conn, error) {
 	}
 }
 
-// Away reports whether a runner is offline but may still return, in which case its runs should stay
+// IsOffline reports whether a runner is offline but may still return, in which case its runs should stay
 // queued.
-func (f *Fleet) Away(name string) bool {
+func (f *Fleet) IsOffline(name string) bool {
 	c, err := f.find(name)
 	return c == nil && err == nil
 }

@@ -35,7 +35,7 @@ func (f *Fleet) keysFor(runner string) map[string]link.Key {
 			}
 			for _, m := range found.Chain() {
 				settings, p := m.Configured()
-				endpoint := cmp.Or(p.BaseURL, model.UsualURL(p.API))
+				endpoint := cmp.Or(p.BaseURL, model.DefaultBaseURL(p.API))
 				key, ok := keys[link.Digest(p.APIKey)]
 				if !ok {
 					key = link.Key{
@@ -73,9 +73,9 @@ func (c *conn) syncKeys() map[string]link.Key {
 	c.hello.Keys = nil
 	for id, key := range wanted {
 		now := sentKey{link.Digest(string(run.JSON(key))), time.Now()}
-		if before := c.sentKeys[id]; before.digest != now.digest || time.Since(before.at) >= c.fleet.opts.KeyLife/3 {
+		if before := c.sentKeys[id]; before.digest != now.digest || time.Since(before.at) >= c.fleet.opts.KeyLifetime/3 {
 			c.sentKeys[id] = now
-			key.ExpiresAt = now.at.Add(c.fleet.opts.KeyLife).UTC()
+			key.ExpiresAt = now.at.Add(c.fleet.opts.KeyLifetime).UTC()
 			c.Send(link.New(link.TypeKey, key))
 		}
 	}
@@ -106,7 +106,7 @@ func (c *conn) renewKeys(ctx context.Context) {
 	for {
 		changed := c.fleet.Changed()
 		c.syncKeys()
-		if wake.After(ctx, c.fleet.opts.KeyLife/3, changed) != nil {
+		if wake.Sleep(ctx, c.fleet.opts.KeyLifetime/3, changed) != nil {
 			return
 		}
 	}

@@ -18,7 +18,7 @@ const maxOpenApprovals = 64
 func (w *worker) applyStoredReports(ctx, approvalCtx context.Context) error {
 	for w.result == nil {
 		var reports []store.Report
-		err := w.task.Persist(ctx, func() (err error) {
+		err := w.task.RetryStorage(ctx, func() (err error) {
 			reports, err = w.fleet.Store.ReportsOf(ctx, w.task.Run.ID, w.state.After)
 			return err
 		})
@@ -37,7 +37,7 @@ func (w *worker) applyStoredReports(ctx, approvalCtx context.Context) error {
 	return nil
 }
 
-// decodePayload decodes JSON that link.Rebuild has already validated.
+// decodePayload decodes JSON that link.Sanitize has already validated.
 func decodePayload[T any](data json.RawMessage) (v T) {
 	_ = json.Unmarshal(data, &v)
 	return v
@@ -60,7 +60,7 @@ func (w *worker) apply(ctx, approvalCtx context.Context, r store.Report) error {
 		step.Audit = []run.AuditEntry{decodePayload[run.AuditEntry](f.Payload)}
 		step.Audit[0].Actor = "runner " + w.state.Runner
 	case link.TypeUsage:
-		step.Spent = []run.Spent{decodePayload[run.Spent](f.Payload)}
+		step.RemoteUsage = []run.RemoteUsage{decodePayload[run.RemoteUsage](f.Payload)}
 	case link.TypeQuestion:
 		q := decodePayload[link.Question](f.Payload)
 		duplicate := slices.ContainsFunc(w.state.Open, func(open link.Question) bool { return open.ID == q.ID })
@@ -82,19 +82,19 @@ func (w *worker) apply(ctx, approvalCtx context.Context, r store.Report) error {
 		// is not charged twice, because w.spent then includes it.
 		w.state = before
 		result := decodePayload[link.Result](f.Payload)
-		unreported := result.Usage.Beyond(w.spent)
+		unreported := result.Usage.Minus(w.spent)
 		if unreported == (run.Usage{}) {
 			w.result = &result
 			return nil
 		}
-		step.Spent = []run.Spent{{Model: result.Model, Usage: unreported}}
+		step.RemoteUsage = []run.RemoteUsage{{Model: result.Model, Usage: unreported}}
 		afterRecord = func() { w.result = &result }
 	}
 	if err := w.record(ctx, step); err != nil {
 		w.state = before
 		return err
 	}
-	for _, s := range step.Spent {
+	for _, s := range step.RemoteUsage {
 		w.spent = w.spent.Add(s.Usage)
 	}
 	afterRecord()
@@ -120,7 +120,7 @@ func (w *worker) relayEvent(ctx context.Context, e link.Event, step *run.Step) e
 		}
 	} else if len(w.text) < link.MaxTextBytes {
 		w.text += text.Delta
-		w.task.Say(text.Delta)
+		w.task.StreamText(text.Delta)
 	}
 	return nil
 }

@@ -131,12 +131,12 @@ func (w *worker) begin(ctx context.Context) (err error) {
 	if _, err := w.fleet.find(w.state.Runner); err != nil {
 		return err
 	}
-	reservation, err := w.task.Guard.Allow(ctx)
+	reservation, err := w.task.Guard.ReserveAllowance(ctx)
 	w.state.AllowanceUSD = reservation.Usage.CostUSD
 	if err != nil {
 		return err
 	}
-	if err := w.task.Persist(ctx, func() error { return w.fleet.Store.Assign(ctx, w.task.Run.ID, w.state.Runner) }); err != nil {
+	if err := w.task.RetryStorage(ctx, func() error { return w.fleet.Store.Assign(ctx, w.task.Run.ID, w.state.Runner) }); err != nil {
 		return err
 	}
 	return w.record(ctx, run.Step{})
@@ -193,13 +193,13 @@ func (w *worker) sendCommands(ctx context.Context, c *conn, cancelled bool) erro
 		return before != c
 	}
 	if firstTime("anything") {
-		if err := w.task.Persist(ctx, func() error { return w.checkAssigned(ctx) }); err != nil {
+		if err := w.task.RetryStorage(ctx, func() error { return w.checkAssigned(ctx) }); err != nil {
 			return err
 		}
 	}
 	if cancelled {
 		if firstTime("cancel") {
-			c.Send(link.About(w.task.Run, link.TypeCancel, nil))
+			c.Send(link.NewForRun(w.task.Run, link.TypeCancel, nil))
 		}
 		return nil
 	}
@@ -211,11 +211,11 @@ func (w *worker) sendCommands(ctx context.Context, c *conn, cancelled bool) erro
 		w.offered = true
 		keys := c.syncKeys()
 		w.missingKeyReason = c.missingKeyReason(assign.Options.RemoteSettings.Model, keys)
-		c.Send(link.About(w.task.Run, link.TypeAssign, assign))
+		c.Send(link.NewForRun(w.task.Run, link.TypeAssign, assign))
 	}
 	for _, d := range w.decisions() {
 		if firstTime("decision " + d.ID) {
-			c.Send(link.About(w.task.Run, link.TypeDecision, d))
+			c.Send(link.NewForRun(w.task.Run, link.TypeDecision, d))
 		}
 	}
 	return nil
@@ -242,7 +242,7 @@ func (w *worker) assignment(ctx context.Context) (a link.Assign, err error) {
 	if m, err := w.fleet.opts.Catalog.Find(agent.Model); err == nil {
 		a.Options.RemoteSettings.Model = m.Alias
 	}
-	a.Message, err = w.task.Guard.Screen(ctx, r.Message)
+	a.Message, err = w.task.Guard.Sanitize(ctx, r.Message)
 	if err != nil {
 		return a, err
 	}

@@ -53,7 +53,7 @@ func (t *task) body() (_ []byte, err error) {
 		AgentID: t.Agent.ID, TaskID: t.Run.ID, SessionID: t.Run.SessionID,
 		CallbackURL: state.BaseURL + "/api/runtime/callback", ProgressURL: state.BaseURL + "/api/runtime/progress",
 	}
-	b.Task, err = t.Guard.Screen(t.ctx, run.WithInstructions(state.Instructions, strings.TrimSpace(t.Run.Message)))
+	b.Task, err = t.Guard.Sanitize(t.ctx, run.WithInstructions(state.Instructions, strings.TrimSpace(t.Run.Message)))
 	if err != nil {
 		return nil, err
 	}

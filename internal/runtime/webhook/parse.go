@@ -25,7 +25,7 @@ const (
 func parseCallback(doc gjson.Result) (c run.Callback, artifacts []run.File, err error) {
 	c = run.Callback{
 		Output: parseText(doc.Get("output")), Error: parseNote(doc.Get("error")),
-		Claim: run.Claim{
+		SelfReport: run.SelfReport{
 			Success: parseBool(doc.Get("success")), Plan: parseNote(doc.Get("plan")), Evaluation: parseNote(doc.Get("evaluation")),
 			Seconds: parseAmount(doc.Get("execution_time")), Tokens: parseAmount(doc.Get("token_cost")),
 			Quality: parseQuality(doc.Get("quality_score")), Artifacts: []run.FileInfo{},

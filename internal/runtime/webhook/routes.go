@@ -44,11 +44,11 @@ var httpStatus = map[run.Code]int{
 }
 
 type statusResponse struct {
-	Status string        `json:"status"`
-	Reason store.Receipt `json:"reason,omitempty"`
+	Status string               `json:"status"`
+	Reason store.CallbackStatus `json:"reason,omitempty"`
 }
 
-func statusOf(receipt store.Receipt) statusResponse {
+func statusOf(receipt store.CallbackStatus) statusResponse {
 	if receipt == store.Accepted {
 		return statusResponse{Status: "ok"}
 	}
@@ -65,9 +65,9 @@ type request struct {
 	doc       gjson.Result
 }
 
-// Serve returns the handler for one of the routes that agents call: "callback", "progress" or
+// Handler returns the handler for one of the routes that agents call: "callback", "progress" or
 // "poll".
-func (s *Service) Serve(route string) http.HandlerFunc {
+func (s *Service) Handler(route string) http.HandlerFunc {
 	serve, limit := s.handleCallback, int64(maxCallbackBytes)
 	switch route {
 	case "progress":
@@ -90,7 +90,7 @@ func (s *Service) Serve(route string) http.HandlerFunc {
 		}
 		code := http.StatusOK
 		if err != nil {
-			e := run.Public(err)
+			e := run.PublicError(err)
 			response = map[string]string{"error": e.Message}
 			code = cmp.Or(httpStatus[e.Code], http.StatusInternalServerError)
 		}
@@ -114,8 +114,8 @@ func (s *Service) readRequest(w http.ResponseWriter, r *http.Request, limit int6
 	if err := s.authenticate(&req); err != nil {
 		return req, func() {}, err
 	}
-	admission.Known(r)
-	req.body, done, err = admission.Body(w, r, limit, errTooLarge)
+	admission.MarkAuthenticated(r)
+	req.body, done, err = admission.ReadBody(w, r, limit, errTooLarge)
 	if err != nil {
 		return req, done, err
 	}
@@ -141,10 +141,10 @@ func (s *Service) authenticate(req *request) error {
 	return err
 }
 
-const unknownTask store.Receipt = "unknown_task"
+const unknownTask store.CallbackStatus = "unknown_task"
 
 // findRun returns the run that a request is about, or a reason to ignore the request.
-func (s *Service) findRun(req request) (found run.Run, ignored store.Receipt, err error) {
+func (s *Service) findRun(req request) (found run.Run, ignored store.CallbackStatus, err error) {
 	id := req.doc.Get("task_id").Str
 	if id == "" {
 		return found, "", run.Errorf(run.CodeInvalid, "task_id is required: send back the one from the task")
@@ -206,10 +206,10 @@ func (s *Service) handleProgress(req request) (any, error) {
 	if err != nil || ignored != "" {
 		return statusOf(ignored), err
 	}
-	if receipt, err := s.Store.Receipt(req.ctx, found); receipt != store.Accepted || err != nil {
+	if receipt, err := s.Store.CallbackStatus(req.ctx, found); receipt != store.Accepted || err != nil {
 		return statusOf(receipt), err
 	}
-	if proxy := s.Holder(req.ctx, found.ID); proxy != nil {
+	if proxy := s.NodeProxy(req.ctx, found.ID); proxy != nil {
 		return proxy, nil
 	}
 	t := s.lockTask(req.ctx, found.ID)
@@ -226,7 +226,7 @@ func (s *Service) handleProgress(req request) (any, error) {
 		return nil, run.Errorf(run.CodeRateLimited, "over the limit of %d progress posts a second", maxProgressRate)
 	}
 	t.recentPosts = append(t.recentPosts, now)
-	defer wake.Up(t.progressed)
+	defer wake.Signal(t.progressed)
 	if t.state.Delivered && (!keep || t.state.reportCount() == maxReports) {
 		return statusOf(store.Accepted), nil
 	}
@@ -255,7 +255,7 @@ func (s *Service) handlePoll(req request) (any, error) {
 	}
 	if s.Store.Shared() {
 		if stored, err := s.secret(req.ctx, id); err == nil && time.Since(stored.polledAt) > pollRecordInterval {
-			_ = s.Store.NotePoll(req.ctx, id) // the time is only displayed
+			_ = s.Store.RecordPoll(req.ctx, id) // the time is only displayed
 		}
 	}
 	wait := time.Duration(min(parseAmount(req.doc.Get("wait")), maxPollWait.Seconds()) * float64(time.Second))
@@ -282,7 +282,7 @@ func (s *Service) handlePoll(req request) (any, error) {
 		} else if t == nil {
 			return pollResponse{}, nil
 		}
-		wake.Up(t.claimed)
+		wake.Signal(t.claimed)
 		if body, ok := <-t.payload; ok {
 			return pollResponse{body}, nil
 		}

@@ -41,17 +41,19 @@ func (s secret) check(a run.Agent) error {
 	return nil
 }
 
-// Usable returns the error that an agent's runs would fail with, given its stored secret, or nil.
-func Usable(a run.Agent, stored store.Webhook, secretKey string) error {
+// CheckSecret returns the error that an agent's runs would fail with, given its stored secret, or nil.
+func CheckSecret(a run.Agent, stored store.Webhook, secretKey string) error {
 	return decrypt(stored, secretKey).check(a)
 }
 
 func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
-func newAEAD(secretKey string) cipher.AEAD { return encrypt.With(secretKey, "reins webhook secrets") }
+func newAEAD(secretKey string) cipher.AEAD {
+	return encrypt.NewAEAD(secretKey, "reins webhook secrets")
+}
 
 func decrypt(stored store.Webhook, secretKey string) secret {
-	text, _ := newAEAD(secretKey).Open(nil, nil, stored.Sealed, []byte(stored.Agent)) // check reports an empty text
+	text, _ := newAEAD(secretKey).Open(nil, nil, stored.EncryptedSecret, []byte(stored.Agent)) // check reports an empty text
 	return secret{agent: stored.Agent, text: string(text), digest: stored.Digest, disabled: stored.Disabled, polledAt: stored.PolledAt}
 }
 
@@ -82,7 +84,7 @@ func (s *Service) identify(ctx context.Context, presented string) (string, error
 func (s *Service) Rotate(ctx context.Context, agent string) (text, connectToken string, err error) {
 	text = secretPrefix + randomAlphanumerics(48)
 	encrypted := newAEAD(s.opts.SecretKey).Seal(nil, nil, []byte(text), []byte(agent))
-	if err := s.Store.PutSecret(ctx, store.Webhook{Agent: agent, Digest: digestOf(text), Sealed: encrypted}); err != nil {
+	if err := s.Store.PutSecret(ctx, store.Webhook{Agent: agent, Digest: digestOf(text), EncryptedSecret: encrypted}); err != nil {
 		return "", "", err
 	}
 	s.update(func() { s.rotations++ })

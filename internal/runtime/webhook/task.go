@@ -61,7 +61,7 @@ type task struct {
 
 // query calls a store method, and retries while the store fails.
 func query[In, Out any](t *task, method func(context.Context, In) (Out, error), in In) (out Out, err error) {
-	err = t.Persist(t.ctx, func() (err error) {
+	err = t.RetryStorage(t.ctx, func() (err error) {
 		out, err = method(t.ctx, in)
 		return err
 	})
@@ -89,10 +89,10 @@ func (s *Service) run(ctx context.Context, rt run.Task, deliver func(*task) erro
 	defer s.update(func() { delete(s.active, rt.Run.ID) })
 
 	// The callback may have arrived, or been closed, before a restart or while the run was asleep.
-	receipt, failure := query(t, s.Store.Receipt, rt.Run)
+	receipt, failure := query(t, s.Store.CallbackStatus, rt.Run)
 	awaitingCallback := receipt == store.Accepted
 	if !awaitingCallback {
-		wake.Up(t.answered)
+		wake.Signal(t.answered)
 	}
 	switch {
 	case failure != nil:
@@ -277,7 +277,7 @@ func (c *checkpoint) addReport(r run.Report) []run.Event {
 
 // buildResult stores a callback's events, and converts the callback to the run's result.
 func (t *task) buildResult(c run.Callback) (run.Result, error) {
-	result := run.Result{Output: c.Output, Data: run.JSON(c.Claim), Files: c.Artifacts}
+	result := run.Result{Output: c.Output, Data: run.JSON(c.SelfReport), Files: c.Artifacts}
 	if c.Quality != nil {
 		result.Quality = new(int(math.Round(*c.Quality * 1000)))
 	}

@@ -122,7 +122,7 @@ func (s *Service) notifyCallback(ctx context.Context, id string) error {
 	if id != "" {
 		defer s.mu.Unlock()
 		if t := s.wakeTask(id); t != nil {
-			wake.Up(t.answered)
+			wake.Signal(t.answered)
 		}
 		return nil
 	}

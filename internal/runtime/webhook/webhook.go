@@ -35,14 +35,14 @@ type Options struct {
 	Log         *slog.Logger
 }
 
-// Links are the dependencies that exist only once the gateway has started.
-type Links struct {
+// Deps are the dependencies that exist only once the gateway has started.
+type Deps struct {
 	Store *store.Store
 	// BaseURL is where agents reach the gateway.
 	BaseURL string
 	Agent   func(ctx context.Context, id string) (run.Agent, error)
-	// Holder returns a proxy to the node that is working on a run, or nil if no other node is.
-	Holder func(ctx context.Context, runID string) http.Handler
+	// NodeProxy returns a proxy to the node that is working on a run, or nil if no other node is.
+	NodeProxy func(ctx context.Context, runID string) http.Handler
 	// Wait returns a run once it has ended.
 	Wait func(ctx context.Context, id string) (run.Run, error)
 }
@@ -50,7 +50,7 @@ type Links struct {
 // Service holds the state that the Push and Pull runtimes share, and serves the routes that agents
 // call.
 type Service struct {
-	Links
+	Deps
 	opts Options
 	// transport is used without an http.Client, so that redirects are not followed.
 	transport *http.Transport
@@ -82,8 +82,8 @@ func New(opts Options) *Service {
 }
 
 // Start sets the service's dependencies, and subscribes to stored callbacks and secret changes.
-func (s *Service) Start(links Links) {
-	s.Links = links
+func (s *Service) Start(links Deps) {
+	s.Deps = links
 	s.Store.Watch(store.ChangedCallback, s.notifyCallback)
 	s.Store.Watch(store.ChangedSecrets, func(context.Context, string) error {
 		s.update(func() { s.rotations++ })
@@ -94,18 +94,18 @@ func (s *Service) Start(links Links) {
 // Close drops idle connections.
 func (s *Service) Close() { s.transport.CloseIdleConnections() }
 
-// Endpoint returns whether an agent has a secret, whether its URL is disabled, and when it last
+// Status returns whether an agent has a secret, whether its URL is disabled, and when it last
 // polled.
-func (s *Service) Endpoint(ctx context.Context, agent string) (run.Endpoint, error) {
+func (s *Service) Status(ctx context.Context, agent string) (run.WebhookStatus, error) {
 	stored, err := s.secret(ctx, agent)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	polledAt := slices.MaxFunc([]time.Time{s.lastPoll[agent], stored.polledAt}, time.Time.Compare)
-	return run.Endpoint{HasSecret: stored.text != "", Disabled: stored.disabled, PolledAt: polledAt}, err
+	return run.WebhookStatus{HasSecret: stored.text != "", Disabled: stored.disabled, PolledAt: polledAt}, err
 }
 
-// Ready returns an error if an agent cannot be given a task now.
-func (s *Service) Ready(ctx context.Context, a run.Agent) error {
+// CheckReady returns an error if an agent cannot be given a task now.
+func (s *Service) CheckReady(ctx context.Context, a run.Agent) error {
 	stored, err := s.secret(ctx, a.ID)
 	return cmp.Or(err, stored.check(a))
 }

@@ -54,9 +54,9 @@ func (p *evictingPool) add(size int, evict func()) (remove func()) {
 	}
 }
 
-// Sending counts a write of size bytes until done is called. When too many bytes are unread, the
+// TrackWrite counts a write of size bytes until done is called. When too many bytes are unread, the
 // oldest writes have their drop called, which must not block.
-func Sending(size int, drop func()) (done func()) {
+func TrackWrite(size int, drop func()) (done func()) {
 	if size <= maxUncounted {
 		return func() {}
 	}
@@ -78,7 +78,7 @@ const writeTimeout = time.Minute
 func Write(w http.ResponseWriter, data []byte) error {
 	control := http.NewResponseController(w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	defer Sending(cap(data), func() { _ = control.SetWriteDeadline(time.Now()) })()
+	defer TrackWrite(cap(data), func() { _ = control.SetWriteDeadline(time.Now()) })()
 	if _, err := w.Write(data); err != nil {
 		return err
 	}

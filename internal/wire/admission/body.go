@@ -79,8 +79,8 @@ func acquireQuota(ctx context.Context, n int64) error {
 	return nil
 }
 
-// Body is Read for an HTTP request's body. It returns tooLarge for a body over the limit.
-func Body(w http.ResponseWriter, r *http.Request, limit int64, tooLarge error) (data []byte, done func(), err error) {
+// ReadBody is Read for an HTTP request's body. It returns tooLarge for a body over the limit.
+func ReadBody(w http.ResponseWriter, r *http.Request, limit int64, tooLarge error) (data []byte, done func(), err error) {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(readTimeout))
 	data, done, err = Read(r.Context(), r.Body, r.ContentLength, limit)

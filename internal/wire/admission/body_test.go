@@ -44,7 +44,7 @@ func TestASlowMessageOfUnknownSizeKeepsNobodyWaiting(t *testing.T) {
 
 func TestASenderThatReadsOnlyWhenItHasSentAllGetsItsRefusal(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, _, err := Body(w, r, maxUncounted, errors.New("too large")); err != nil {
+		if _, _, err := ReadBody(w, r, maxUncounted, errors.New("too large")); err != nil {
 			w.WriteHeader(http.StatusRequestEntityTooLarge)
 		}
 	}))

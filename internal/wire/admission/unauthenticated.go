@@ -19,9 +19,9 @@ var trackedConns sync.Map
 
 type connKey struct{}
 
-// Watch sets a server's read and idle timeouts, and counts each of its connections as
+// LimitConnections sets a server's read and idle timeouts, and counts each of its connections as
 // unauthenticated except while it serves a request that was passed to MarkAuthenticated.
-func Watch(s *http.Server) *http.Server {
+func LimitConnections(s *http.Server) *http.Server {
 	// ReadTimeout covers the headers, and any body that the server drains because no handler read
 	// it. A handler that accepts a large body sets its own deadline.
 	s.ReadTimeout = 10 * time.Second
@@ -38,9 +38,9 @@ func Watch(s *http.Server) *http.Server {
 	return s
 }
 
-// Known records that a request has a valid credential, so that its connection is not dropped as
+// MarkAuthenticated records that a request has a valid credential, so that its connection is not dropped as
 // unauthenticated.
-func Known(r *http.Request) {
+func MarkAuthenticated(r *http.Request) {
 	if conn, ok := r.Context().Value(connKey{}).(net.Conn); ok {
 		untrackConn(conn)
 	}

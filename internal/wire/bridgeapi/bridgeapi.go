@@ -9,8 +9,8 @@ import (
 	"reins/internal/model"
 )
 
-// Refusal is the body of an error response, on every route that does not imitate a model API.
-type Refusal struct {
+// ErrorResponse is the body of an error response, on every route that does not imitate a model API.
+type ErrorResponse struct {
 	OK      bool     `json:"ok"`
 	Error   run.Code `json:"error"`
 	Message string   `json:"message"`
@@ -45,9 +45,9 @@ type WorkspaceRequest struct {
 	Content *string `json:"content"`
 	Command string  `json:"command"`
 	Timeout int     `json:"timeout_seconds"`
-	// Vital means that the job ends if the command fails. Reins then reports the command and its
+	// Required means that the job ends if the command fails. Reins then reports the command and its
 	// output as the cause, which the agent's own frames have no field for.
-	Vital bool `json:"vital,omitempty"`
+	Required bool `json:"vital,omitempty"`
 }
 
 // WorkspaceAnswer is the response of the file and command routes. Each route sets some of the

@@ -19,15 +19,15 @@ type Claim struct {
 	Hash   string     `json:"requestHash"`
 }
 
-// Checked returns the claim with every invalid field cleared.
-func (c Claim) Checked() Claim {
+// Sanitized returns the claim with every invalid field cleared.
+func (c Claim) Sanitized() Claim {
 	return Claim{Action: run.Action(actionName.Filter(string(c.Action))), Tool: toolName.Filter(c.Tool), Hash: requestHash.Filter(c.Hash)}
 }
 
 // Intent converts the claim to an intent. It fails if a field is invalid or a required one is
 // missing.
 func (c Claim) Intent() (run.Intent, error) {
-	if c != c.Checked() || c.Action == "" || c.Hash == "" {
+	if c != c.Sanitized() || c.Action == "" || c.Hash == "" {
 		return run.Intent{}, run.Errorf(run.CodeInvalid,
 			"actionType must match ^[A-Z][A-Z0-9_]{0,63}$, toolName ^[A-Za-z0-9_.-]{0,64}$, and requestHash ^[0-9a-fA-F]{64}$")
 	}

@@ -51,9 +51,9 @@ func filterURL(s string) string {
 	return s
 }
 
-// ProgressOf parses the payload of a job.event, and drops invalid fields. State is empty if the
+// ParseProgress parses the payload of a job.event, and drops invalid fields. State is empty if the
 // payload has no valid state.
-func ProgressOf(p gjson.Result) *Progress {
+func ParseProgress(p gjson.Result) *Progress {
 	out := &Progress{
 		State:     OneOf(p.Get("state"), "running", Waiting, "succeeded", "failed", "cancelled"),
 		Phase:     OneOf(p.Get("phase"), "context", "plan", "edit", "validate", "done"),
@@ -65,9 +65,9 @@ func ProgressOf(p gjson.Result) *Progress {
 	return out
 }
 
-// ResultOf parses the payload of a job.result, and drops invalid fields. Outcome is empty if the
+// ParseResult parses the payload of a job.result, and drops invalid fields. Outcome is empty if the
 // payload has no valid outcome.
-func ResultOf(p gjson.Result) *Result {
+func ParseResult(p gjson.Result) *Result {
 	return &Result{
 		Outcome: OneOf(p.Get("outcome"), "pr_opened", "no_change", "failed", "cancelled"),
 		PRURL:   filterURL(p.Get("prUrl").Str), Branch: branchName.Filter(p.Get("branch").Str),

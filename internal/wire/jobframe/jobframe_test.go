@@ -23,7 +23,7 @@ func TestResultKeepsOnlyValuesWithinTheirLimits(t *testing.T) {
 		},
 	} {
 		for value, kept := range values {
-			result := ResultOf(gjson.ParseBytes(run.JSON(map[string]string{field: value})))
+			result := ParseResult(gjson.ParseBytes(run.JSON(map[string]string{field: value})))
 			expect.Equal(t, fmt.Sprintf("%s %q is kept", field, value), gjson.GetBytes(run.JSON(result), field).Str == value, kept)
 		}
 	}

@@ -103,9 +103,9 @@ func (c *Conn) Send(f Frame) {
 	c.lastSent.Store(time.Now().UnixNano())
 }
 
-// Greeting receives the peer's first frame, and verifies it with the public key that the frame
+// ReceiveFirst receives the peer's first frame, and verifies it with the public key that the frame
 // contains. The caller decides whether to trust that key.
-func (c *Conn) Greeting(ctx context.Context) (Frame, ed25519.PublicKey, error) {
+func (c *Conn) ReceiveFirst(ctx context.Context) (Frame, ed25519.PublicKey, error) {
 	signature, body, err := c.read(ctx)
 	if err != nil {
 		return Frame{}, nil, err
@@ -167,11 +167,11 @@ func (c *Conn) read(ctx context.Context) (signature, body []byte, err error) {
 	return signature, body, nil
 }
 
-// Beat sends a heartbeat whenever nothing has been sent for the heartbeat interval, until ctx ends.
-func (c *Conn) Beat(ctx context.Context) {
+// SendHeartbeats sends a heartbeat whenever nothing has been sent for the heartbeat interval, until ctx ends.
+func (c *Conn) SendHeartbeats(ctx context.Context) {
 	every := c.readTimeout / missedBeats
 	untilDue := func() time.Duration { return time.Until(time.Unix(0, c.lastSent.Load()).Add(every)) }
-	for wake.After(ctx, untilDue(), nil) == nil {
+	for wake.Sleep(ctx, untilDue(), nil) == nil {
 		if untilDue() <= 0 {
 			c.Send(New(TypeHeartbeat, nil))
 		}

@@ -104,8 +104,8 @@ type Frame struct {
 	Payload json.RawMessage `json:"payload,omitempty"`
 }
 
-// About makes a frame about a run.
-func About(r run.Run, kind Type, payload any) Frame {
+// NewForRun makes a frame about a run.
+func NewForRun(r run.Run, kind Type, payload any) Frame {
 	f := New(kind, payload)
 	f.Agent = r.Agent
 	f.Run = r.ID

@@ -43,7 +43,7 @@ type Result struct {
 	Compacted *run.Compacted   `json:"compacted,omitempty"`
 	Grade     *run.Grade       `json:"grade,omitempty"`
 	// Spent has the whole run's usage, and the last model that it used.
-	run.Spent
+	run.RemoteUsage
 	Shared  bool   `json:"shared,omitempty"`
 	Output  string `json:"output,omitempty"`
 	Message string `json:"errorMessage,omitempty"`
@@ -56,14 +56,14 @@ var (
 	reasonText = pattern.New(`[ -~]*`, 0, 300)
 )
 
-// Rebuild re-encodes a report's payload with only the valid fields that its type allows. The runner
+// Sanitize re-encodes a report's payload with only the valid fields that its type allows. The runner
 // calls it before sending a report, and the gateway again before storing the report.
-func Rebuild(kind Type, payload json.RawMessage) (rebuilt json.RawMessage, ok bool) {
+func Sanitize(kind Type, payload json.RawMessage) (rebuilt json.RawMessage, ok bool) {
 	switch kind {
 	case TypeAccepted:
 		return nil, true
 	case TypeProgress:
-		p := jobframe.ProgressOf(gjson.ParseBytes(payload))
+		p := jobframe.ParseProgress(gjson.ParseBytes(payload))
 		return run.JSON(p), p.State != ""
 	case TypeAudit:
 		return rebuild(payload, checkAudit)
@@ -71,7 +71,7 @@ func Rebuild(kind Type, payload json.RawMessage) (rebuilt json.RawMessage, ok bo
 		return rebuild(payload, checkSpent)
 	case TypeQuestion:
 		return rebuild(payload, func(q *Question) bool {
-			q.Claim = q.Checked()
+			q.Claim = q.Sanitized()
 			q.Summary = run.Clip(q.Summary, MaxTextBytes/8)
 			return idPattern.Match(q.ID) && q.Action != "" && q.Hash != ""
 		})
@@ -96,7 +96,7 @@ func rebuild[T any](payload json.RawMessage, check func(*T) bool) (json.RawMessa
 // checkAudit clears the fields that a runner may not set, and accepts only the kinds of entry that
 // a run's guard writes.
 func checkAudit(e *run.AuditEntry) bool {
-	claim := bridgeapi.Claim{Action: e.Action, Tool: e.Tool, Hash: e.Hash}.Checked()
+	claim := bridgeapi.Claim{Action: e.Action, Tool: e.Tool, Hash: e.Hash}.Sanitized()
 	*e = run.AuditEntry{
 		Kind: e.Kind, Decision: e.Decision, Reason: reasonText.Filter(e.Reason), Reported: e.Reported,
 		Action: claim.Action, Tool: claim.Tool, Hash: claim.Hash,
@@ -105,7 +105,7 @@ func checkAudit(e *run.AuditEntry) bool {
 	return lowerName.Match(e.Decision) && (fromGuard || e.Kind == run.AuditApproval && e.Reported)
 }
 
-func checkSpent(s *run.Spent) bool {
+func checkSpent(s *run.RemoteUsage) bool {
 	s.Model = run.ModelRef{Provider: modelName.Filter(s.Model.Provider), Name: modelName.Filter(s.Model.Name)}
 	u := s.Usage
 	counts := []int64{u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens}
@@ -141,7 +141,7 @@ func checkResult(r *Result) bool {
 	}
 	if r.Job != nil {
 		local := r.Job.LocalOnly
-		r.Job = jobframe.ResultOf(gjson.ParseBytes(run.JSON(r.Job)))
+		r.Job = jobframe.ParseResult(gjson.ParseBytes(run.JSON(r.Job)))
 		if r.Job.Outcome == "" {
 			r.Job = nil
 		} else {
@@ -151,7 +151,7 @@ func checkResult(r *Result) bool {
 	if r.Grade != nil && !isValidGrade(*r.Grade) {
 		r.Grade = nil
 	}
-	if !checkSpent(&r.Spent) {
+	if !checkSpent(&r.RemoteUsage) {
 		r.Usage = run.Usage{}
 	}
 	r.Output = run.Clip(r.Output, MaxTextBytes)
@@ -165,8 +165,8 @@ func isValidGrade(g run.Grade) bool {
 		slices.Contains([]credit.Class{credit.Verified, credit.SelfReport, credit.Failure, credit.FalseClaim}, g.Class)
 }
 
-// CheckInfo returns a runner's description of itself without the values that are unsafe to display.
-func CheckInfo(info run.RunnerInfo) run.RunnerInfo {
+// SanitizeInfo returns a runner's description of itself without the values that are unsafe to display.
+func SanitizeInfo(info run.RunnerInfo) run.RunnerInfo {
 	info.Version = modelName.Filter(info.Version)
 	info.Platform = modelName.Filter(info.Platform)
 	info.Share = cmp.Or(lowerName.Filter(info.Share), string(ShareMetadata))

@@ -29,7 +29,7 @@ var reports = []struct {
 
 func TestRebuildKeepsOnlyValidFields(t *testing.T) {
 	for _, r := range reports {
-		got, ok := Rebuild(r.kind, json.RawMessage(r.payload))
+		got, ok := Sanitize(r.kind, json.RawMessage(r.payload))
 		if ok != (r.want != "") || !strings.Contains(string(got), r.want) {
 			t.Errorf("%s %s: got %s, %t; want %s", r.kind, r.payload, got, ok, r.want)
 		}
@@ -42,11 +42,11 @@ func FuzzRebuild(f *testing.F) {
 		f.Add(string(r.kind), []byte(r.payload))
 	}
 	f.Fuzz(func(t *testing.T, kind string, payload []byte) {
-		once, ok := Rebuild(Type(kind), payload)
+		once, ok := Sanitize(Type(kind), payload)
 		if !ok {
 			return
 		}
-		if twice, ok := Rebuild(Type(kind), once); !ok || !bytes.Equal(once, twice) {
+		if twice, ok := Sanitize(Type(kind), once); !ok || !bytes.Equal(once, twice) {
 			t.Errorf("%s became %s, and then %s, %t", payload, once, twice, ok)
 		}
 	})

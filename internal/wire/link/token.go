@@ -12,8 +12,8 @@ import (
 
 const (
 	tokenPrefix = "reins_join_"
-	// TokenLife is how long a token can be used to join.
-	TokenLife = 24 * time.Hour
+	// TokenLifetime is how long a token can be used to join.
+	TokenLifetime = 24 * time.Hour
 )
 
 // NewToken returns a token with which one runner can join. The token includes the gateway's public
@@ -22,8 +22,8 @@ func NewToken(gateway ed25519.PublicKey) string {
 	return tokenPrefix + rand.Text() + "." + base64.RawURLEncoding.EncodeToString(gateway)
 }
 
-// GatewayOf returns the gateway's public key from a join token.
-func GatewayOf(token string) (key ed25519.PublicKey, ok bool) {
+// GatewayKey returns the gateway's public key from a join token.
+func GatewayKey(token string) (key ed25519.PublicKey, ok bool) {
 	_, encoded, _ := strings.Cut(token, ".")
 	key, err := base64.RawURLEncoding.DecodeString(encoded)
 	return key, err == nil && len(key) == ed25519.PublicKeySize && strings.HasPrefix(token, tokenPrefix)

@@ -15,18 +15,18 @@ type Service interface {
 	// Settings returns the config keys that point a channel at the fake, as the inside of a YAML
 	// flow mapping.
 	Settings() string
-	Cast() Cast
-	// Say delivers a message as the real service would, waiting for a connection if there is none.
+	Fixture() Fixture
+	// Deliver delivers a message as the real service would, waiting for a connection if there is none.
 	// Reusing an ID delivers a duplicate.
-	Say(Incoming)
-	// Garble delivers some malformed updates, in order with the other messages.
-	Garble()
-	// Record is provided by the embedded Recorder.
-	Record() *Book
+	Deliver(Incoming)
+	// DeliverMalformed delivers some malformed updates, in order with the other messages.
+	DeliverMalformed()
+	// Base is provided by the embedded Recorder.
+	Base() *Recorder
 }
 
-// Presser is a Service that has buttons.
-type Presser interface {
+// ButtonPresser is a Service that has buttons.
+type ButtonPresser interface {
 	// Press simulates a person pressing the button with the given label on a sent message.
 	Press(person string, on Sent, label string)
 }
@@ -37,16 +37,16 @@ type Installer interface {
 	Install(dir string)
 }
 
-// Caller is a Service that delivers messages by HTTP requests to the gateway.
-type Caller interface {
-	// CallAt sets the channel's URL. It is called before any message is delivered.
-	CallAt(endpoint string)
+// WebhookSender is a Service that delivers messages by HTTP requests to the gateway.
+type WebhookSender interface {
+	// SetEndpoint sets the channel's URL. It is called before any message is delivered.
+	SetEndpoint(endpoint string)
 }
 
-// Cast lists the people and chats that a fake knows, by the ids that a config would use.
-type Cast struct {
-	Owner, Guest, Stranger string
-	Group, OtherGroup      string
+// Fixture lists the people and chats that a fake knows, by the ids that a config would use.
+type Fixture struct {
+	Owner, Guest, UnknownSender string
+	Group, OtherGroup           string
 	// Thread is a thread or topic of Group, or "" if the service has none.
 	Thread string
 	// OwnerTarget and GroupTarget are the send targets of Owner and Group.
@@ -70,9 +70,9 @@ type Incoming struct {
 	Text          string
 	// Mention puts a mention of the account before Text.
 	Mention bool
-	// Own makes the gateway's account the author, in its chat with From.
-	Own  bool
-	File *File
+	// FromSelf makes the gateway's account the author, in its chat with From.
+	FromSelf bool
+	File     *File
 }
 
 // File is an attachment.
@@ -99,8 +99,8 @@ type Verdict int
 // The possible responses.
 const (
 	Accept Verdict = iota
-	// Limit is a rate limit error, which asks for a one-second wait if the protocol can.
-	Limit
+	// RateLimit is a rate limit error, which asks for a one-second wait if the protocol can.
+	RateLimit
 	// Fail is a retryable server error.
 	Fail
 	// Refuse is a permanent error, such as an unknown chat.
@@ -109,8 +109,8 @@ const (
 	Hang
 )
 
-// Book holds a fake's sent messages and injected failures. The zero value is ready.
-type Book struct {
+// Recorder holds a fake's sent messages and injected failures. The zero value is ready.
+type Recorder struct {
 	down, revoked atomic.Bool
 
 	mu     sync.Mutex
@@ -120,12 +120,12 @@ type Book struct {
 	conns  []net.Conn
 }
 
-// Record implements part of Service.
-func (rec *Book) Record() *Book { return rec }
+// Base implements part of Service.
+func (rec *Recorder) Base() *Recorder { return rec }
 
-// Take is called by a fake for each valid send. It returns how to respond and, if the message was
+// RecordSend is called by a fake for each valid send. It returns how to respond and, if the message was
 // accepted, its number, counted from 1.
-func (rec *Book) Take(s Sent) (verdict Verdict, n int) {
+func (rec *Recorder) RecordSend(s Sent) (verdict Verdict, n int) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	if rec.script != nil {
@@ -141,49 +141,49 @@ func (rec *Book) Take(s Sent) (verdict Verdict, n int) {
 	return verdict, len(rec.sent)
 }
 
-// Script sets the function that decides the response to each send. Calls to it never overlap. nil
+// OnSend sets the function that decides the response to each send. Calls to it never overlap. nil
 // accepts every send.
-func (rec *Book) Script(script func(Sent) Verdict) {
+func (rec *Recorder) OnSend(script func(Sent) Verdict) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	rec.script = script
 }
 
 // Sent returns the messages sent to a chat, or to all chats if chat is "".
-func (rec *Book) Sent(chat string) []Sent {
+func (rec *Recorder) Sent(chat string) []Sent {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(rec.sent), func(s Sent) bool { return chat != "" && s.Chat != chat })
 }
 
-// Typed is called by a fake when its typing indicator is set in a chat.
-func (rec *Book) Typed(chat string) {
+// RecordTyping is called by a fake when its typing indicator is set in a chat.
+func (rec *Recorder) RecordTyping(chat string) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	rec.typing = append(rec.typing, chat)
 }
 
 // WasTyping reports whether the indicator has been set in a chat.
-func (rec *Book) WasTyping(chat string) bool {
+func (rec *Recorder) WasTyping(chat string) bool {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	return slices.Contains(rec.typing, chat)
 }
 
-// Outage makes the service unreachable, or reachable again.
-func (rec *Book) Outage(down bool) { rec.setFailure(&rec.down, down) }
+// SetOutage makes the service unreachable, or reachable again.
+func (rec *Recorder) SetOutage(down bool) { rec.setFailure(&rec.down, down) }
 
 // Down reports whether there is an outage.
-func (rec *Book) Down() bool { return rec.down.Load() }
+func (rec *Recorder) Down() bool { return rec.down.Load() }
 
-// Revoke makes the service refuse its credentials, or accept them again.
-func (rec *Book) Revoke(revoked bool) { rec.setFailure(&rec.revoked, revoked) }
+// SetRevoked makes the service refuse its credentials, or accept them again.
+func (rec *Recorder) SetRevoked(revoked bool) { rec.setFailure(&rec.revoked, revoked) }
 
 // Revoked reports whether a fake must refuse its credentials.
-func (rec *Book) Revoked() bool { return rec.revoked.Load() }
+func (rec *Recorder) Revoked() bool { return rec.revoked.Load() }
 
 // setFailure switches a failure on or off. Switching it on drops every connection.
-func (rec *Book) setFailure(failure *atomic.Bool, on bool) {
+func (rec *Recorder) setFailure(failure *atomic.Bool, on bool) {
 	failure.Store(on)
 	if on {
 		rec.Disconnect()
@@ -191,7 +191,7 @@ func (rec *Book) setFailure(failure *atomic.Bool, on bool) {
 }
 
 // Disconnect drops every connection.
-func (rec *Book) Disconnect() {
+func (rec *Recorder) Disconnect() {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	for _, conn := range rec.conns {

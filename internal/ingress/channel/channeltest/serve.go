@@ -16,7 +16,7 @@ import (
 // listener records each connection, so that an outage can drop it.
 type listener struct {
 	net.Listener
-	recorder *Book
+	recorder *Recorder
 }
 
 func (l listener) Accept() (net.Conn, error) {
@@ -29,7 +29,7 @@ func (l listener) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-func (rec *Book) listen(t testing.TB) listener {
+func (rec *Recorder) listen(t testing.TB) listener {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -43,7 +43,7 @@ func (rec *Book) listen(t testing.TB) listener {
 
 // Serve serves HTTP on a loopback port until the test ends, and returns its URL.
 // In an outage, every request gets a 503.
-func (rec *Book) Serve(t testing.TB, h http.Handler) string {
+func (rec *Recorder) Serve(t testing.TB, h http.Handler) string {
 	l := rec.listen(t)
 	go func() {
 		_ = http.Serve(l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -62,7 +62,7 @@ const relayFlag = "-relay-stdio-to"
 // Program returns a command line, as a JSON list, that stands in for a helper program. Each time
 // the command starts, serve is called with its extra arguments, stdin and stdout. The command exits
 // when serve returns, or immediately during an outage. TestMain must call Relay.
-func (rec *Book) Program(t testing.TB, serve func(args []string, stdin io.Reader, stdout io.Writer)) string {
+func (rec *Recorder) Program(t testing.TB, serve func(args []string, stdin io.Reader, stdout io.Writer)) string {
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)

@@ -79,7 +79,7 @@ func (c *apiClient) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	address, err := url.Parse(c.baseURL + strings.TrimPrefix(req.URL.RequestURI(), "/api"))
 	if err != nil {
-		return nil, channel.Harmless(channel.WithoutURL(err))
+		return nil, channel.NotSent(channel.WithoutURL(err))
 	}
 	req = req.Clone(req.Context())
 	req.URL = address

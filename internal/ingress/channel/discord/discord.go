@@ -84,10 +84,10 @@ type adapter struct {
 func (*adapter) Traits() channel.Traits {
 	return channel.Traits{
 		Label: "Discord", Format: markup.Format{Syntax: markup.Discord, Limit: 2000}, Buttons: true,
-		Dedupes:     2 * time.Minute, // Discord promises "a few minutes"
-		TypingLasts: 10 * time.Second,
-		Person:      parsePerson, Group: parseGroup, Target: parseTarget,
-		Direct: func(person string) string { return userPrefix + person },
+		DedupeWindow:   2 * time.Minute, // Discord promises "a few minutes"
+		TypingDuration: 10 * time.Second,
+		ParsePerson:    parsePerson, ParseGroup: parseGroup, ParseTarget: parseTarget,
+		DirectTarget: func(person string) string { return userPrefix + person },
 	}
 }
 

@@ -101,7 +101,7 @@ func (h *harness) Set(_ context.Context, _, value string) error {
 }
 
 func (h *harness) say(id int, text string) {
-	h.Say(channeltest.Incoming{ID: id, From: fake.Owner, Text: text})
+	h.Deliver(channeltest.Incoming{ID: id, From: fake.Owner, Text: text})
 }
 
 func (h *harness) expect(texts ...string) {
@@ -127,8 +127,8 @@ func next[T any](t *testing.T, c <-chan T) (v T) {
 func expectError(t *testing.T, err error, kind, words string) {
 	t.Helper()
 	got := "unknown"
-	if f, known := errors.AsType[*channel.Fault](err); known {
-		got = map[bool]string{true: "refused", false: "retry"}[f.Final]
+	if f, known := errors.AsType[*channel.ServiceError](err); known {
+		got = map[bool]string{true: "refused", false: "retry"}[f.Permanent]
 	} else if err == nil {
 		got = "ok"
 	}

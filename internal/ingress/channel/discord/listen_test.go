@@ -112,7 +112,7 @@ func TestUnaddressedMessagesDoNotSaveTheCursor(t *testing.T) {
 	_, stop := h.listen()
 	for i := range 20 {
 		h.Dispatch("CHANNEL_UPDATE", fake.Object{})
-		h.Say(channeltest.Incoming{ID: i, From: fake.Guest, Group: fake.Group, Text: "chatter"})
+		h.Deliver(channeltest.Incoming{ID: i, From: fake.Guest, Group: fake.Group, Text: "chatter"})
 		h.expect("chatter")
 	}
 	stop()
@@ -159,7 +159,7 @@ func TestCatchUp(t *testing.T) {
 	stop()
 	h.Expire()
 	h.say(2, "first")
-	h.Say(channeltest.Incoming{ID: 3, From: fake.Owner, Text: "a reply", Own: true})
+	h.Deliver(channeltest.Incoming{ID: 3, From: fake.Owner, Text: "a reply", FromSelf: true})
 	h.say(4, "second")
 	expectError(t, h.Listen(t.Context(), h), "ok", "")
 
@@ -179,8 +179,8 @@ func TestLookupRetriesAreLimited(t *testing.T) {
 	var broken atomic.Bool
 	broken.Store(true)
 	h := newHarness(t, failWhile(&broken, fake.Other))
-	h.Say(channeltest.Incoming{ID: 1, From: fake.Guest, Group: fake.Deleted, Text: "deleted", Mention: true})
-	h.Say(channeltest.Incoming{ID: 2, From: fake.Guest, Group: fake.Other, Text: "stuck", Mention: true})
+	h.Deliver(channeltest.Incoming{ID: 1, From: fake.Guest, Group: fake.Deleted, Text: "deleted", Mention: true})
+	h.Deliver(channeltest.Incoming{ID: 2, From: fake.Guest, Group: fake.Other, Text: "stuck", Mention: true})
 	h.say(3, "behind")
 	for range maxLookupFailures {
 		ended, _ := h.listen()
@@ -213,8 +213,8 @@ func TestLoginsAreRationed(t *testing.T) {
 	}{{900, time.Second, 4 * time.Second}, {900, time.Minute, 0}, {60, time.Minute, 9 * time.Minute}} {
 		var gap time.Duration
 		limit := discordgo.SessionInformation{Total: 1000, Remaining: c.remaining, ResetAfter: 10 * 3600 * 1000}
-		if f, ok := errors.AsType[*channel.Fault](checkLoginLimit(limit, c.since)); ok {
-			gap = f.After
+		if f, ok := errors.AsType[*channel.ServiceError](checkLoginLimit(limit, c.since)); ok {
+			gap = f.RetryAfter
 		}
 		expect.Equal(t, fmt.Sprint("the wait with ", c.remaining, " left"), gap, c.gap)
 	}

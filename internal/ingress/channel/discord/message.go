@@ -38,7 +38,7 @@ func (a *adapter) receive(ctx context.Context, in channel.Inbox, m *message) (ad
 		}
 	}
 	out := a.translate(m, parent, role)
-	if err := in.Receive(ctx, out); err != nil || out.Own || out.Bot {
+	if err := in.Receive(ctx, out); err != nil || out.FromSelf || out.FromBot {
 		return false, err
 	}
 	if m.Server == "" {
@@ -53,8 +53,8 @@ func (a *adapter) receive(ctx context.Context, in channel.Inbox, m *message) (ad
 // handleLookupError returns err if the lookup should be retried: Listen then reconnects, and
 // Discord redelivers the event. Otherwise it counts the event as ignored and returns nil.
 func (a *adapter) handleLookupError(ctx context.Context, in channel.Inbox, channelID string, err error) error {
-	fault, _ := errors.AsType[*channel.Fault](err)
-	if ctx.Err() != nil || a.lookupFailures < maxLookupFailures && (fault == nil || !fault.Final) {
+	fault, _ := errors.AsType[*channel.ServiceError](err)
+	if ctx.Err() != nil || a.lookupFailures < maxLookupFailures && (fault == nil || !fault.Permanent) {
 		a.lookupFailures++
 		return err
 	}
@@ -75,17 +75,17 @@ func (a *adapter) translate(m *message, parent, role string) channel.Message {
 		From: channel.Person{ID: m.Author.ID, Name: cmp.Or(m.Member.Nick, m.Author.name())},
 		Text: m.text(bot, role), Quoted: m.RepliesTo.Content,
 		Addressed: m.pressed || role != "" || m.RepliesTo.Author.ID == bot || mentioned,
-		Own:       m.Author.ID == bot, Bot: m.isAutomated(),
+		FromSelf:  m.Author.ID == bot, FromBot: m.isAutomated(),
 	}
 	out.Time, _ = discordgo.SnowflakeTimestamp(m.ID)
 	if m.Server != "" {
 		out.Groups = []string{cmp.Or(parent, m.Channel), m.Server}
-	} else if !out.Own {
+	} else if !out.FromSelf {
 		out.Chat.To = userPrefix + m.Author.ID
 	}
 	if parent != "" {
 		out.Chat.Thread = m.Channel
-		out.Follows = true
+		out.FollowsThread = true
 	}
 	files := m.Attachments
 	for _, f := range m.Forwards {

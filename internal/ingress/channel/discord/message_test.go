@@ -39,10 +39,10 @@ func TestMessages(t *testing.T) {
 		{o{"content": "", "message_snapshots": []o{{"message": o{"content": "/new"}}}}, "false false [Forwarded message]\n/new|"},
 	} {
 		m := inGroup(c.change)
-		expect.Equal(t, fmt.Sprint(c.change), fmt.Sprintf("%t %t %s|%s", m.Addressed, m.Bot, m.Text, m.Quoted), c.want)
+		expect.Equal(t, fmt.Sprint(c.change), fmt.Sprintf("%t %t %s|%s", m.Addressed, m.FromBot, m.Text, m.Quoted), c.want)
 	}
 
-	where := func(m channel.Message) string { return fmt.Sprint(m.Chat, m.Groups, m.Follows) }
+	where := func(m channel.Message) string { return fmt.Sprint(m.Chat, m.Groups, m.FollowsThread) }
 	expect.Equal(t, "a channel", where(inGroup(nil)), fmt.Sprintf("{channel:%s } [%[1]s %s] false", fake.Group, fake.Server))
 	thread := fmt.Sprintf("{channel:%s %s} [%[1]s %[3]s] true", fake.Group, fake.Thread, fake.Server)
 	expect.Equal(t, "a thread", where(inGroup(o{"channel_id": fake.Thread})), thread)

@@ -26,7 +26,7 @@ type outgoing struct {
 func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 	id, err := a.resolveChannel(ctx, p.Address)
 	if err != nil {
-		return "", channel.Harmless(err)
+		return "", channel.NotSent(err)
 	}
 	contentType, body, err := encodePost(p)
 	if err != nil {

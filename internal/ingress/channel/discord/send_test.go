@@ -85,7 +85,7 @@ func TestRateLimits(t *testing.T) {
 			h := newHarness(t, respondWith(&requests, c.status, c.body, strings.Fields(c.header)...))
 			expect.Equal(t, "the first is sent", h.send("channel:1", "") == nil, c.status == 200)
 			err := h.send("channel:1", "")
-			if f, _ := errors.AsType[*channel.Fault](err); f == nil || f.Final || f.After < 5*time.Minute {
+			if f, _ := errors.AsType[*channel.ServiceError](err); f == nil || f.Permanent || f.RetryAfter < 5*time.Minute {
 				t.Errorf("the second gave %#v", err)
 			}
 			_ = h.send("channel:2", "")

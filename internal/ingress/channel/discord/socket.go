@@ -121,7 +121,7 @@ func (s *socket) enqueue(ctx context.Context, e event) error {
 // heartbeatLoop sends heartbeats until the connection ends or stops responding.
 func (s *socket) heartbeatLoop(ctx context.Context) error {
 	for wait := rand.N(s.interval); ; wait = s.interval {
-		if err := wake.After(ctx, wait, nil); err != nil {
+		if err := wake.Sleep(ctx, wait, nil); err != nil {
 			return err
 		}
 		blocked := s.blocked.Load()

@@ -56,15 +56,15 @@ func (c *managedChannel) authorize(ctx context.Context, m channel.Message) (in i
 	}
 
 	switch {
-	case m.Own:
+	case m.FromSelf:
 		return in, reasonOwnMessage, m.Chat.To, nil
-	case m.Bot:
+	case m.FromBot:
 		return in, reasonBot, m.From.ID, nil
 	case group != "" && !isListed(c.rules.Groups, m.Groups):
 		return in, reasonUnlistedGroup, group, nil
 	case group != "" && !m.Addressed:
 		_, err = c.hub.store.Session(ctx, in.session.String())
-		if m.Follows && !errors.Is(err, store.ErrNotFound) {
+		if m.FollowsThread && !errors.Is(err, store.ErrNotFound) {
 			return in, "", "", err
 		}
 		return in, reasonNotAddressed, group, nil
@@ -79,9 +79,9 @@ func (c *managedChannel) authorize(ctx context.Context, m channel.Message) (in i
 	return in, reasonUnknownSender, m.From.ID, nil
 }
 
-// Standing returns an earlier sender with the rights that the channel's current rules give them. It
+// Reauthorize returns an earlier sender with the rights that the channel's current rules give them. It
 // fails if they may no longer talk to the agent, or have stopped being an owner.
-func (h *Hub) Standing(ctx context.Context, name session.Channel, agent string, sender run.Sender) (run.Sender, error) {
+func (h *Hub) Reauthorize(ctx context.Context, name session.Channel, agent string, sender run.Sender) (run.Sender, error) {
 	c, err := h.findEnabled(string(name))
 	if err != nil {
 		return sender, err

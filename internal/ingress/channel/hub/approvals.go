@@ -70,7 +70,7 @@ func (h *Hub) forwardApproval(ctx context.Context, a run.Approval) {
 		if c == nil {
 			return err
 		}
-		_, err = c.enqueue(ctx, stableID("approval", a.ID), to.To, run.Contents{Thread: to.Thread, Text: c.approvalPrompt(a, r), Approval: a.ID}, nil)
+		_, err = c.enqueue(ctx, stableID("approval", a.ID), to.To, run.OutboxContent{Thread: to.Thread, Text: c.approvalPrompt(a, r), Approval: a.ID}, nil)
 		return err
 	})
 	if err != nil && ctx.Err() == nil {
@@ -99,16 +99,16 @@ func (h *Hub) findApproverChat(ctx context.Context, r run.Run) (*managedChannel,
 }
 
 func (c *managedChannel) directChat(person string) channel.Address {
-	return channel.Address{To: c.traits.Direct(person)}
+	return channel.Address{To: c.traits.DirectTarget(person)}
 }
 
 func (c *managedChannel) approvalPrompt(a run.Approval, r run.Run) string {
-	text := "**" + markup.Literal(a.Agent) + " asks to go ahead** (" + markup.Literal(string(a.Action)) + ")"
+	text := "**" + markup.Escape(a.Agent) + " asks to go ahead** (" + markup.Escape(string(a.Action)) + ")"
 	if r.Runner != "" {
-		text += ", on runner " + markup.Literal(r.Runner)
+		text += ", on runner " + markup.Escape(r.Runner)
 	}
 	if r.From.ID != "" && !r.From.Owner {
-		text += ", for " + markup.Literal(fmt.Sprintf("%s (%s) on %s", r.From.Name, r.From.ID, r.Route.Channel))
+		text += ", for " + markup.Escape(fmt.Sprintf("%s (%s) on %s", r.From.Name, r.From.ID, r.Route.Channel))
 	}
 	text += "\n" + markup.Fenced(run.Head(a.Summary, maxSummaryBytes)) + "\n"
 	if n := len(a.Summary) - maxSummaryBytes; n > 0 {
@@ -139,7 +139,7 @@ func decideCommand(answer run.ApprovalState) commandHandler {
 			}
 			id = pending[0].ID
 		}
-		a, err := c.hub.opts.Approvals.Decide(ctx, id, store.Decision{State: answer, By: string(c.name) + ":" + in.From.ID, Stand: len(args) == 2})
+		a, err := c.hub.opts.Approvals.Decide(ctx, id, store.Decision{State: answer, By: string(c.name) + ":" + in.From.ID, Standing: len(args) == 2})
 		switch {
 		case a.Standing:
 			return "Approved, now and whenever it is the very same again.", err

@@ -67,7 +67,7 @@ func (c *managedChannel) open(config channel.Config, findAgent func(string) (str
 		return err
 	}
 	c.traits = c.adapter.Traits()
-	c.rules, err = checkRules(config.Shared(), c.traits, findAgent)
+	c.rules, err = checkRules(config.CommonRules(), c.traits, findAgent)
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (c *managedChannel) start() {
 		background.Go(func() { c.publishStatus(ctx) })
 	}
 	if c.adapter != nil {
-		if err := c.hub.store.NoteOwners(ctx, c.name, c.rules.Owner); err != nil {
+		if err := c.hub.store.SetOwners(ctx, c.name, c.rules.Owner); err != nil {
 			c.log.Error("a change of owner could not be stored", "err", err)
 		}
 		background.Go(func() { c.stayConnected(ctx) })
@@ -186,8 +186,8 @@ func (c *managedChannel) handleDisconnect(err error, failures int) <-chan time.T
 	default:
 		c.setState(Disconnected, err.Error())
 	}
-	failure, _ := errors.AsType[*channel.Fault](err)
-	if failure != nil && failure.Final {
+	failure, _ := errors.AsType[*channel.ServiceError](err)
+	if failure != nil && failure.Permanent {
 		return time.After(refusedDelay)
 	}
 	return time.After(retryDelay(failures, failure))
@@ -195,10 +195,10 @@ func (c *managedChannel) handleDisconnect(err error, failures int) <-chan time.T
 
 // retryDelay is the wait after a failure that followed the given number of others: half a second to
 // a minute, or longer if the service asked for that.
-func retryDelay(failures int, failure *channel.Fault) time.Duration {
+func retryDelay(failures int, failure *channel.ServiceError) time.Duration {
 	wait := retry.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}.Delay(failures)
 	if failure != nil {
-		return max(wait, failure.After)
+		return max(wait, failure.RetryAfter)
 	}
 	return wait
 }
@@ -235,7 +235,7 @@ func (c *managedChannel) setState(state State, cause string) {
 		c.log.Warn("not connected", "err", cause)
 	}
 	c.wakeOutbox()
-	wake.Up(c.statusChanged)
+	wake.Signal(c.statusChanged)
 }
 
 // listenInbox is the channel.Inbox of one call of Listen.
@@ -260,4 +260,4 @@ func (c *managedChannel) setAccount(account channel.Account) {
 	c.status.Account = account
 }
 
-func (c *managedChannel) wakeOutbox() { wake.Up(c.outboxWake) }
+func (c *managedChannel) wakeOutbox() { wake.Signal(c.outboxWake) }

@@ -56,7 +56,7 @@ func parseCommand(text string) (cmd command, ok bool) {
 // withCommandPrefix writes the commands in the hub's own text with ! if the service reserves /.
 func (c *managedChannel) withCommandPrefix(text string) string {
 	for _, cmd := range commands() {
-		if c.traits.KeepsSlash {
+		if c.traits.ReservesSlash {
 			text = strings.ReplaceAll(text, "/"+cmd.name, "!"+cmd.name)
 		}
 	}
@@ -110,7 +110,7 @@ func (c *managedChannel) handleStatus(ctx context.Context, in inbound, _ []strin
 		return "", err
 	}
 	open, err := c.hub.store.OpenRuns(ctx, s.Key, 1000)
-	text := "Agent: " + markup.Literal(s.Agent) + "\nState: "
+	text := "Agent: " + markup.Escape(s.Agent) + "\nState: "
 	switch len(open) {
 	case 0:
 		text += "idle"
@@ -121,10 +121,10 @@ func (c *managedChannel) handleStatus(ctx context.Context, in inbound, _ []strin
 	}
 	if in.sender.Owner {
 		if name := cmp.Or(s.ModelOverride, s.Model.Name); name != "" {
-			text += "\nModel: " + markup.Literal(name)
+			text += "\nModel: " + markup.Escape(name)
 		}
 		text += fmt.Sprintf("\nContext: %d tokens\nSpent: %d tokens, $%.4f", s.ContextTokens, s.Usage.Tokens(), s.Usage.CostUSD)
-		text += "\nSession: " + markup.Literal(s.Key)
+		text += "\nSession: " + markup.Escape(s.Key)
 	}
 	return text, err
 }
@@ -137,7 +137,7 @@ func (c *managedChannel) handleModel(ctx context.Context, in inbound, args []str
 			aliases = append(aliases, m.Alias)
 		}
 		current := cmp.Or(s.ModelOverride, "the agent's own")
-		return markup.Literal(fmt.Sprintf("The model is %s. Send /model with %s.", current, run.Choices(append(aliases, "reset")))), err
+		return markup.Escape(fmt.Sprintf("The model is %s. Send /model with %s.", current, run.Choices(append(aliases, "reset")))), err
 	}
 	name := args[0]
 	if _, err := c.hub.opts.Models.Find(name); err != nil {
@@ -150,7 +150,7 @@ func (c *managedChannel) handleModel(ctx context.Context, in inbound, args []str
 		s.ModelOverride = name
 		return nil
 	})
-	return "The model is now " + markup.Literal(cmp.Or(name, "the agent's own")) + ".", err
+	return "The model is now " + markup.Escape(cmp.Or(name, "the agent's own")) + ".", err
 }
 
 func (c *managedChannel) handleVerbose(ctx context.Context, in inbound, args []string) (string, error) {

@@ -39,21 +39,21 @@ func (c *managedChannel) deliver(ctx context.Context, msg run.OutboxMessage) err
 		return c.markFailed(ctx, msg, err.Error())
 	}
 	advance := func() {
-		msg.DeliveryProgress = run.DeliveryProgress{Done: msg.Done + 1, Unsure: msg.Unsure, MessageID: msg.MessageID}
+		msg.DeliveryProgress = run.DeliveryProgress{PartsDone: msg.PartsDone + 1, Uncertain: msg.Uncertain, MessageID: msg.MessageID}
 	}
-	for ; msg.Done < len(posts); advance() {
+	for ; msg.PartsDone < len(posts); advance() {
 		if msg.Sending {
-			msg.Doubts++
+			msg.Unconfirmed++
 		}
-		if msg.Doubts == 0 {
-			msg.Since = run.Now()
-		} else if time.Since(msg.Since) >= c.traits.Dedupes {
-			msg.Unsure = true
-			if msg.Doubts > 1 {
+		if msg.Unconfirmed == 0 {
+			msg.UnconfirmedSince = run.Now()
+		} else if time.Since(msg.UnconfirmedSince) >= c.traits.DedupeWindow {
+			msg.Uncertain = true
+			if msg.Unconfirmed > 1 {
 				continue
 			}
 		}
-		post, err := c.preparePost(ctx, msg, posts[msg.Done])
+		post, err := c.preparePost(ctx, msg, posts[msg.PartsDone])
 		if errors.Is(err, store.ErrNotFound) {
 			return c.markFailed(ctx, msg, "a file that was to be sent has been deleted with its session")
 		}
@@ -72,7 +72,7 @@ func (c *managedChannel) deliver(ctx context.Context, msg run.OutboxMessage) err
 		c.setToNow(&c.status.LastOut)
 	}
 	msg.State = session.DeliverySent
-	if msg.Unsure {
+	if msg.Uncertain {
 		msg.State = session.DeliveryUnknown
 		msg.Error = "a send was cut off and repeated, so a message may have arrived twice, or not at all"
 	}
@@ -95,7 +95,7 @@ func (c *managedChannel) discardIfStale(ctx context.Context, msg run.OutboxMessa
 
 // buildPosts splits an outbox message into the same posts on every call. It loads no files.
 func (c *managedChannel) buildPosts(msg run.OutboxMessage) (posts []channel.Post, err error) {
-	to, err := c.traits.Target(msg.To)
+	to, err := c.traits.ParseTarget(msg.To)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func (c *managedChannel) buildPosts(msg run.OutboxMessage) (posts []channel.Post
 		files = append(files, run.NewFile("reply.md", "text/markdown", []byte(msg.Text)))
 		msg.Text = fmt.Sprintf("The reply is %d KiB long, so it comes as a file.", len(msg.Text)>>10)
 	}
-	for _, piece := range c.traits.Format.Pieces(msg.Text) {
+	for _, piece := range c.traits.Format.Render(msg.Text) {
 		posts = append(posts, channel.Post{Piece: piece})
 	}
 	if msg.Approval != "" && c.traits.Buttons {
@@ -130,7 +130,7 @@ func (c *managedChannel) buildPosts(msg run.OutboxMessage) (posts []channel.Post
 func (c *managedChannel) preparePost(ctx context.Context, msg run.OutboxMessage, p channel.Post) (_ channel.Post, err error) {
 	if p.File != nil && p.File.Data == nil {
 		p.File = &run.File{FileInfo: p.File.FileInfo}
-		p.File.Data, err = c.hub.store.File(ctx, msg.FilesOf, p.File.ID)
+		p.File.Data, err = c.hub.store.File(ctx, msg.FileOwner, p.File.ID)
 		if err != nil {
 			return p, err
 		}
@@ -153,10 +153,10 @@ func (c *managedChannel) sendPost(ctx context.Context, p channel.Post) (id strin
 
 // recordSendFailure fails the message if the error is permanent, and otherwise schedules a retry.
 func (c *managedChannel) recordSendFailure(ctx context.Context, msg run.OutboxMessage, err error) error {
-	failure, known := errors.AsType[*channel.Fault](err)
+	failure, known := errors.AsType[*channel.ServiceError](err)
 	msg.Sending = !known // after any other error, the post may have arrived
 	msg.Error = run.OneLine(c.hub.redact(err.Error()), 500)
-	if known && failure.Final {
+	if known && failure.Permanent {
 		return c.markFailed(ctx, msg, msg.Error)
 	}
 	if msg.Failures == 0 {

@@ -44,8 +44,8 @@ type Options struct {
 type Settings struct {
 	// Configs holds the enabled channels.
 	Configs map[session.Channel]channel.Config
-	// Agent returns the id of the named agent, or an error if there is none.
-	Agent func(name string) (string, error)
+	// FindAgent returns the id of the named agent, or an error if there is none.
+	FindAgent func(name string) (string, error)
 	// Fetch downloads the files that a Request names by URL.
 	Fetch *http.Client
 }
@@ -98,8 +98,8 @@ func (h *Hub) Prepare(settings Settings) (apply func(), err error) {
 		c := newManagedChannel(h, name)
 		config := settings.Configs[name]
 		if config != nil {
-			if err := c.open(config, settings.Agent); err != nil {
-				return nil, run.Within(string(name), err)
+			if err := c.open(config, settings.FindAgent); err != nil {
+				return nil, run.PrefixField(string(name), err)
 			}
 		}
 		if !reflect.DeepEqual(config, previous.Configs[name]) {
@@ -139,7 +139,7 @@ func (h *Hub) start() {
 	for _, c := range h.current.Load().channels {
 		c.start()
 	}
-	if h.Any() && !h.opts.Offline && h.stopWatchers == nil {
+	if h.AnyEnabled() && !h.opts.Offline && h.stopWatchers == nil {
 		ctx, cancel := context.WithCancel(context.Background())
 		var watchers sync.WaitGroup
 		updates := h.opts.Engine.Subscribe("")
@@ -206,7 +206,7 @@ func (h *Hub) redact(text string) string {
 
 // persist repeats write while it fails with a storage error, until ctx ends.
 func (h *Hub) persist(ctx context.Context, write func() error) error {
-	return h.opts.Engine.Persist(ctx, write)
+	return h.opts.Engine.RetryStorage(ctx, write)
 }
 
 // stateStore implements channel.StateStore on the database.
@@ -216,9 +216,9 @@ type stateStore struct {
 }
 
 func (s stateStore) Get(ctx context.Context, name string) (string, error) {
-	return s.hub.store.ChannelNote(ctx, s.channel, name)
+	return s.hub.store.ChannelState(ctx, s.channel, name)
 }
 
 func (s stateStore) Set(ctx context.Context, name, value string) error {
-	return s.hub.store.SetChannelNote(ctx, s.channel, name, value)
+	return s.hub.store.SetChannelState(ctx, s.channel, name, value)
 }

@@ -42,7 +42,7 @@ func TestAnOutagesCauseIsSavedOnAnOutboxMessageOnce(t *testing.T) {
 	c.rules.MaxAge = run.Duration(time.Hour)
 	c.setState(Disconnected, "Dienst nicht verf\xfcgbar")
 
-	msg := run.NewOutboxMessage(c.name, "1", run.Contents{})
+	msg := run.NewOutboxMessage(c.name, "1", run.OutboxContent{})
 	if work, _ := c.nextAction(msg); work == nil {
 		t.Error("the cause is not written")
 	}

@@ -94,7 +94,7 @@ func (c *managedChannel) handleMessage(ctx context.Context, in inbound) (err err
 		c.log.Error("a message could not be taken", "err", err)
 		fallthrough
 	case err != nil:
-		answer = "That did not work: " + markup.Literal(run.Public(err).Message)
+		answer = "That did not work: " + markup.Escape(run.PublicError(err).Message)
 	case answer == "":
 		return nil
 	}
@@ -104,7 +104,7 @@ func (c *managedChannel) handleMessage(ctx context.Context, in inbound) (err err
 // duplicateReason returns a reason to ignore a message that is a duplicate or an echo. If the
 // message was handled before, its key names either a run or the outbox message that answered it.
 func (c *managedChannel) duplicateReason(ctx context.Context, in inbound) (reason string, err error) {
-	_, err = c.hub.store.Earlier(ctx, in.runIdentity())
+	_, err = c.hub.store.RunByIdentity(ctx, in.runIdentity())
 	if errors.Is(err, store.ErrNotFound) {
 		_, err = c.hub.store.OutboxMessage(ctx, in.key)
 	}
@@ -143,7 +143,7 @@ func (c *managedChannel) submit(ctx context.Context, in inbound) error {
 	return c.retryStore(ctx, func(ctx context.Context) error {
 		_, _, err := c.hub.opts.Engine.Submit(ctx, engine.Request{
 			Identity: in.runIdentity(), SessionKey: in.session.String(), From: in.sender, Message: text, Files: files,
-			Channel: string(c.name), Wish: session.RouteRequest{To: in.Chat.To, Thread: in.Chat.Thread, Account: in.account, Deliver: true},
+			Channel: string(c.name), Route: session.RouteRequest{To: in.Chat.To, Thread: in.Chat.Thread, Account: in.account, Deliver: true},
 		})
 		return err
 	})

@@ -23,13 +23,13 @@ func (c *managedChannel) requestPairing(ctx context.Context, in inbound) error {
 		return err
 	}
 	text := fmt.Sprintf("This assistant is private. To be let in, give its owner the code `%s`. They run:\n\n%s\n\nYour id here is %s.",
-		p.Code, markup.Fenced("reins channels pair "+p.Code), markup.Literal(p.Person))
+		p.Code, markup.Fenced("reins channels pair "+p.Code), markup.Escape(p.Person))
 	return c.enqueueNotice(ctx, stableID("pairing", p.Code), in.Chat, text)
 }
 
 // Pair admits, as a guest, the sender whose pairing request has the given code.
 func (h *Hub) Pair(ctx context.Context, code string) (store.Pairing, error) {
-	p, err := h.store.Admit(ctx, normalizePairingCode(code))
+	p, err := h.store.ApprovePairing(ctx, normalizePairingCode(code))
 	if err != nil {
 		return p, pairingNotFound(err, code)
 	}

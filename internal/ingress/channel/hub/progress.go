@@ -49,7 +49,7 @@ func (h *Hub) followRuns(ctx context.Context, updates *engine.Subscription, typi
 			to := channel.Address{To: u.Run.Route.To, Thread: u.Run.Route.Thread}
 			working := u.Run.State == run.Running || isApprovalDecided(u.Event)
 			switch stop := stopTyping[u.Run.ID]; {
-			case working && stop == nil && c.traits.TypingLasts > 0:
+			case working && stop == nil && c.traits.TypingDuration > 0:
 				ctx, stop := context.WithCancel(ctx)
 				stopTyping[u.Run.ID] = stop
 				typing.Go(func() { c.keepTyping(ctx, to) })
@@ -77,8 +77,8 @@ func isApprovalDecided(e run.Event) bool {
 // keepTyping renews the typing indicator until ctx ends. It gives up at the first error, which may
 // come from a rate limit that replies share.
 func (c *managedChannel) keepTyping(ctx context.Context, to channel.Address) {
-	for wait := typingDelay; ; wait = c.traits.TypingLasts * 4 / 5 {
-		if wake.After(ctx, wait, nil) != nil {
+	for wait := typingDelay; ; wait = c.traits.TypingDuration * 4 / 5 {
+		if wake.Sleep(ctx, wait, nil) != nil {
 			return
 		}
 		if c.snapshot().State != Connected {

@@ -40,9 +40,9 @@ func checkRules(given channel.Rules, traits channel.Traits, findAgent func(strin
 	}
 	r = rules{
 		Agent:     id("agent", cmp.Or(given.Agent, session.DefaultAgent), agent),
-		Owner:     ids("owner", given.Owner, traits.Person),
-		AllowFrom: ids("allow_from", given.AllowFrom, traits.Person),
-		Groups:    ids("groups", given.Groups, traits.Group),
+		Owner:     ids("owner", given.Owner, traits.ParsePerson),
+		AllowFrom: ids("allow_from", given.AllowFrom, traits.ParsePerson),
+		Groups:    ids("groups", given.Groups, traits.ParseGroup),
 		MaxAge:    cmp.Or(given.MaxAge, run.Duration(12*time.Hour)), MessagesPerHour: cmp.Or(given.MessagesPerHour, 240),
 	}
 	for i, b := range given.Bindings {
@@ -51,10 +51,10 @@ func checkRules(given channel.Rules, traits channel.Traits, findAgent func(strin
 			return r, run.BadField(field, "needs a person, a group or both")
 		}
 		if b.Person != "" {
-			b.Person = id(field+".person", b.Person, traits.Person)
+			b.Person = id(field+".person", b.Person, traits.ParsePerson)
 		}
 		if b.Group != "" {
-			b.Group = id(field+".group", b.Group, traits.Group)
+			b.Group = id(field+".group", b.Group, traits.ParseGroup)
 		}
 		if b.Agent != "" {
 			b.Agent = id(field+".agent", b.Agent, agent)
@@ -87,7 +87,7 @@ func (r rules) findBinding(m channel.Message) channel.Binding {
 func Check(config channel.Config, env channel.Env, findAgent func(id string) (string, error)) (channel.Adapter, error) {
 	adapter, err := config.Open(env)
 	if err == nil {
-		_, err = checkRules(config.Shared(), adapter.Traits(), findAgent)
+		_, err = checkRules(config.CommonRules(), adapter.Traits(), findAgent)
 	}
 	return adapter, err
 }

@@ -29,7 +29,7 @@ func stableID(names ...string) string {
 }
 
 // enqueue redacts a message and adds it to the outbox, unless a message with that id exists.
-func (c *managedChannel) enqueue(ctx context.Context, id, to string, contents run.Contents, files []run.File) (run.OutboxMessage, error) {
+func (c *managedChannel) enqueue(ctx context.Context, id, to string, contents run.OutboxContent, files []run.File) (run.OutboxMessage, error) {
 	contents.Text = c.hub.redact(contents.Text)
 	msg := run.NewOutboxMessage(c.name, to, contents)
 	msg.ID = id
@@ -40,7 +40,7 @@ func (c *managedChannel) enqueue(ctx context.Context, id, to string, contents ru
 // enqueueNotice enqueues text that the gateway itself wrote. If the outbox is full it drops the
 // text, so that incoming messages are not held up.
 func (c *managedChannel) enqueueNotice(ctx context.Context, id string, to channel.Address, text string) error {
-	_, err := c.enqueue(ctx, id, to.To, run.Contents{Thread: to.Thread, Text: text}, nil)
+	_, err := c.enqueue(ctx, id, to.To, run.OutboxContent{Thread: to.Thread, Text: text}, nil)
 	if run.CodeOf(err) == run.CodeQueueFull {
 		return nil
 	}
@@ -98,7 +98,7 @@ func (h *Hub) enqueueRequest(ctx context.Context, id string, req Request) error 
 	if err != nil {
 		return err
 	}
-	to, err := c.traits.Target(strings.TrimSpace(req.To))
+	to, err := c.traits.ParseTarget(strings.TrimSpace(req.To))
 	switch {
 	case err != nil:
 		return run.Errorf(run.CodeInvalid, "to: %v", err)
@@ -116,7 +116,7 @@ func (h *Hub) enqueueRequest(ctx context.Context, id string, req Request) error 
 	}
 	files, err := h.loadFiles(ctx, req)
 	if err == nil {
-		_, err = c.enqueue(ctx, id, to, run.Contents{Thread: strings.TrimSpace(req.Thread), Text: req.Text}, files)
+		_, err = c.enqueue(ctx, id, to, run.OutboxContent{Thread: strings.TrimSpace(req.Thread), Text: req.Text}, files)
 	}
 	return err
 }
@@ -218,10 +218,10 @@ func deliveryNotFound(err error, id string) error {
 	return err
 }
 
-// Address resolves the chat that a run's agent names by a channel and a recipient, either of which
+// ResolveChat resolves the chat that a run's agent names by a channel and a recipient, either of which
 // may be empty. own is true for the run's own chat and, unless a guest started the run, for an
 // owner's chat.
-func (h *Hub) Address(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error) {
+func (h *Hub) ResolveChat(r run.Run, channel, to string) (chat session.LastRoute, own bool, err error) {
 	if strings.TrimSpace(channel) == "" && r.Route.Channel != session.Webchat {
 		channel = string(r.Route.Channel)
 	}
@@ -230,7 +230,7 @@ func (h *Hub) Address(r run.Run, channel, to string) (chat session.LastRoute, ow
 		return chat, false, err
 	}
 	var known []session.LastRoute // the chats that count as the run's own
-	if to, err := c.traits.Target(r.Route.To); r.Route.Channel == c.name && err == nil {
+	if to, err := c.traits.ParseTarget(r.Route.To); r.Route.Channel == c.name && err == nil {
 		known = append(known, session.LastRoute{Channel: c.name, To: to, Thread: r.Route.Thread})
 	}
 	for _, owner := range c.rules.Owner {
@@ -242,7 +242,7 @@ func (h *Hub) Address(r run.Run, channel, to string) (chat session.LastRoute, ow
 	if to == "" && len(known) > 0 {
 		return known[0], true, nil
 	}
-	to, err = c.traits.Target(to)
+	to, err = c.traits.ParseTarget(to)
 	if err != nil {
 		return chat, false, run.Errorf(run.CodeInvalid, "to: %v", err)
 	}
@@ -252,7 +252,7 @@ func (h *Hub) Address(r run.Run, channel, to string) (chat session.LastRoute, ow
 	return session.LastRoute{Channel: c.name, To: to}, false, nil
 }
 
-// Tell sends text on behalf of an agent, as Send does. key is an idempotency key.
-func (h *Hub) Tell(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error) {
+// SendText sends text on behalf of an agent, as Send does. key is an idempotency key.
+func (h *Hub) SendText(ctx context.Context, key string, chat session.LastRoute, text string) (run.OutboxMessage, error) {
 	return h.Send(ctx, Request{Source: run.SourceAgent, Key: key, Channel: string(chat.Channel), To: chat.To, Thread: chat.Thread, Text: text})
 }

@@ -65,8 +65,8 @@ func (h *Hub) Statuses(ctx context.Context) ([]Status, error) {
 	return all, nil
 }
 
-// Any reports whether at least one channel is enabled.
-func (h *Hub) Any() bool { return len(h.current.Load().Configs) > 0 }
+// AnyEnabled reports whether at least one channel is enabled.
+func (h *Hub) AnyEnabled() bool { return len(h.current.Load().Configs) > 0 }
 
 // Configured describes the enabled channels, without their outbox counts.
 func (h *Hub) Configured() []Status {

@@ -76,7 +76,7 @@ func explainPermission(err error) error {
 	return err
 }
 
-// classifySendError makes a channel.Fault of an error that shows that nothing was sent.
+// classifySendError makes a channel.ServiceError of an error that shows that nothing was sent.
 func classifySendError(err error) error {
 	e, answered := errors.AsType[*imsgError](err)
 	switch {
@@ -85,9 +85,9 @@ func classifySendError(err error) error {
 	case e.code == codeInvalidParams, noSuchChat.MatchString(e.text):
 		return channel.Refused("%w", e)
 	case notRunning.MatchString(e.text):
-		return channel.Harmless(fmt.Errorf("open Messages, and check that it is signed in: %w", e))
+		return channel.NotSent(fmt.Errorf("open Messages, and check that it is signed in: %w", e))
 	case e.retrySafe:
-		return channel.Harmless(explainPermission(e))
+		return channel.NotSent(explainPermission(e))
 	}
 	return explainPermission(e)
 }

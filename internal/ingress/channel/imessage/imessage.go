@@ -39,7 +39,7 @@ func (s Settings) Secrets() []string { return nil }
 
 // Open implements channel.Config.
 func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
-	command, err := stdio.Command(s.Command, "imsg", "rpc")
+	command, err := stdio.CommandOrDefault(s.Command, "imsg", "rpc")
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ type adapter struct {
 func (*adapter) Traits() channel.Traits {
 	return channel.Traits{
 		Label: "iMessage", Format: markup.Format{Syntax: markup.Plain, Limit: 4000}, Personal: true, Echoes: true,
-		Person: parsePerson, Group: parseGroup, Target: parseTarget, Direct: func(person string) string { return person },
+		ParsePerson: parsePerson, ParseGroup: parseGroup, ParseTarget: parseTarget, DirectTarget: func(person string) string { return person },
 	}
 }
 
@@ -121,6 +121,6 @@ func parseTarget(text string) (string, error) {
 
 // Probe implements channel.Prober.
 func (a *adapter) Probe(context.Context) (string, error) {
-	path, err := a.program.Find()
+	path, err := a.program.LookPath()
 	return path + " is installed", err
 }

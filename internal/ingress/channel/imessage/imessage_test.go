@@ -103,8 +103,8 @@ func TestSendErrors(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := "unknown"
-		if f, ok := errors.AsType[*channel.Fault](classifySendError(parseError(&e))); ok {
-			got = map[bool]string{true: "refused", false: "retry"}[f.Final]
+		if f, ok := errors.AsType[*channel.ServiceError](classifySendError(parseError(&e))); ok {
+			got = map[bool]string{true: "refused", false: "retry"}[f.Permanent]
 		}
 		if got != want {
 			t.Errorf("%s: got %s, want %s", answer, got, want)
@@ -153,7 +153,7 @@ func FuzzTranslate(f *testing.F) {
 		var r row
 		_ = json.Unmarshal(message, &r)
 		m, reason := a.translate(r)
-		if to, _ := parseTarget(m.Chat.To); reason == "" && (to == "" || to != m.Chat.To || m.From.ID == "" || m.Own != r.FromMe) {
+		if to, _ := parseTarget(m.Chat.To); reason == "" && (to == "" || to != m.Chat.To || m.From.ID == "" || m.FromSelf != r.FromMe) {
 			t.Errorf("got %+v", m)
 		}
 	})

@@ -64,7 +64,7 @@ type listener struct {
 	cursor  cursor
 }
 
-func (l *listener) handleEvent(ctx context.Context, n stdio.Notice) error {
+func (l *listener) handleEvent(ctx context.Context, n stdio.Notification) error {
 	var params struct {
 		Message row         `json:"message"`
 		Error   stdio.Error `json:"error"`
@@ -96,7 +96,7 @@ func (l *listener) receive(ctx context.Context, r row) error {
 		l.in.Ignore(reason, cmp.Or(r.Sender, strconv.FormatInt(r.ID, 10)))
 		return nil
 	}
-	if r.Thread != "" && !m.Own {
+	if r.Thread != "" && !m.FromSelf {
 		rows, err := history(ctx, l.process, r.ChatID, threadDepth)
 		if err != nil && ctx.Err() != nil {
 			return err // after any other failure, the message just lacks its quotation

@@ -70,7 +70,7 @@ func (a *adapter) translate(r row) (m channel.Message, reason string) {
 	}
 	m = channel.Message{
 		ID: cmp.Or(r.GUID, strconv.FormatInt(r.ID, 10)), Chat: channel.Address{To: names[0]},
-		From: channel.Person{ID: from, Name: r.SenderName}, Time: r.CreatedAt, Text: r.text(), Own: r.FromMe,
+		From: channel.Person{ID: from, Name: r.SenderName}, Time: r.CreatedAt, Text: r.text(), FromSelf: r.FromMe,
 	}
 	if r.InGroup || strings.Contains(r.ChatGUID, ";+;") {
 		m.Groups = names

@@ -41,7 +41,7 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (id string, err erro
 		defer func() { _ = os.RemoveAll(dir) }() // imsg gives Messages a copy
 		params.File, err = stageFile(dir, p.File)
 		if err != nil {
-			return "", channel.Harmless(err)
+			return "", channel.NotSent(err)
 		}
 	}
 	var sent struct {

@@ -19,7 +19,7 @@ const (
 	Italic
 	Strike
 	Code
-	Block // a code block
+	CodeBlock // a code block
 	Quote
 	Link
 )
@@ -53,21 +53,21 @@ type Range struct {
 	Arg            string // a link's URL, or a code block's language
 }
 
-// Pieces renders Markdown as one or more messages, or none if it has no visible text.
-func (f Format) Pieces(markdown string) []Piece {
+// Render renders Markdown as one or more messages, or none if it has no visible text.
+func (f Format) Render(markdown string) []Piece {
 	return f.split(parse(markdown, f.Limit/8))
 }
 
-// Length returns the length of text in UTF-16 units.
-func Length(text string) (n int) {
+// UTF16Length returns the length of text in UTF-16 units.
+func UTF16Length(text string) (n int) {
 	for _, r := range text {
 		n += utf16.RuneLen(r)
 	}
 	return n
 }
 
-// Literal escapes text for use in Markdown, and collapses it to one line.
-func Literal(text string) string {
+// Escape escapes text for use in Markdown, and collapses it to one line.
+func Escape(text string) string {
 	var b strings.Builder
 	for _, r := range strings.Join(strings.Fields(text), " ") {
 		if strings.ContainsRune("\\`*_~[]()<>&#|!+-=.", r) {

@@ -56,15 +56,15 @@ func TestRendering(t *testing.T) {
 		{"plain", "![](https://example.com/p.png) [x](javascript:alert(1))", "https://example.com/p.png x (javascript:alert(1))"},
 		{"plain", " \n\t\n", ""},
 	} {
-		if got := strings.Join(texts(Format{syntaxes[c[0]], 2000}.Pieces(c[1])), "‖"); got != c[2] {
+		if got := strings.Join(texts(Format{syntaxes[c[0]], 2000}.Render(c[1])), "‖"); got != c[2] {
 			t.Errorf("%s: %q\n got %q\nwant %q", c[0], c[1], got, c[2])
 		}
 	}
 }
 
 func TestRangesCountUTF16(t *testing.T) {
-	got := Format{Entities, 4096}.Pieces("🌍 **a _b_** [c](https://example.com)\n\n```go\nd\n```")[0].Ranges
-	want := []Range{{Bold, 3, 3, ""}, {Italic, 5, 1, ""}, {Link, 7, 1, "https://example.com"}, {Block, 10, 1, "go"}}
+	got := Format{Entities, 4096}.Render("🌍 **a _b_** [c](https://example.com)\n\n```go\nd\n```")[0].Ranges
+	want := []Range{{Bold, 3, 3, ""}, {Italic, 5, 1, ""}, {Link, 7, 1, "https://example.com"}, {CodeBlock, 10, 1, "go"}}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -78,7 +78,7 @@ func TestCutsPreferParagraphsThenLinesThenWords(t *testing.T) {
 		"a " + strings.Repeat("b", 25):  "a " + strings.Repeat("b", 18) + "‖bbbbbbb",
 		"```\naaaaaaaa\n  bbbbbbb\n```": "```\naaaaaaaa\n```‖```\n  bbbbbbb\n```",
 	} {
-		if got := strings.Join(texts(Format{Discord, 20}.Pieces(text)), "‖"); got != want {
+		if got := strings.Join(texts(Format{Discord, 20}.Render(text)), "‖"); got != want {
 			t.Errorf("%q\n got %q\nwant %q", text, got, want)
 		}
 	}
@@ -104,7 +104,7 @@ func checkPieces(t rapid.TB, f Format, text string) []Piece {
 			return r
 		}, s)
 	}
-	pieces := f.Pieces(text)
+	pieces := f.Render(text)
 	for _, p := range pieces {
 		units := len(utf16.Encode([]rune(p.Text)))
 		if units > f.Limit || strings.TrimSpace(p.Text) == "" || !utf8.ValidString(p.Text) {
@@ -164,8 +164,8 @@ func TestLinksOfAnyLengthSurvive(t *testing.T) {
 
 func TestLiteralAndFencedShowTextAsItIs(t *testing.T) {
 	for _, text := range []string{"**a** [b](https://c) `d` &amp; \\* <e>", "1. x", "# y", "- z", "``` ````", "a|b"} {
-		for _, markdown := range []string{Literal(text), Fenced(text)} {
-			if got := (Format{Entities, 2000}).Pieces(markdown)[0].Text; got != text {
+		for _, markdown := range []string{Escape(text), Fenced(text)} {
+			if got := (Format{Entities, 2000}).Render(markdown)[0].Text; got != text {
 				t.Errorf("%q shows as %q, not %q", markdown, got, text)
 			}
 		}
@@ -175,7 +175,7 @@ func TestLiteralAndFencedShowTextAsItIs(t *testing.T) {
 func TestTextTooCostlyToParseIsShownVerbatim(t *testing.T) {
 	wide := strings.Repeat("a|", 100) + "\n" + strings.Repeat("-|", 100) + strings.Repeat("\na", 100)
 	for _, text := range []string{strings.Repeat("- ", 64) + "a", strings.Repeat(">", 64) + "a", strings.Repeat("[a](b)", 1001), wide} {
-		if got := texts(Format{Plain, 10_000}.Pieces(text)); !slices.Equal(got, []string{text}) {
+		if got := texts(Format{Plain, 10_000}.Render(text)); !slices.Equal(got, []string{text}) {
 			t.Errorf("%.40q became %.80q", text, got)
 		}
 	}
@@ -187,7 +187,7 @@ func TestTheLimitsOnNestingAndEntityNamesAreExact(t *testing.T) {
 		"&#" + strings.Repeat("0", 29) + "65;": "A",
 		"&#" + strings.Repeat("0", 30) + "65;": "&#" + strings.Repeat("0", 30) + "65;",
 	} {
-		if got := texts(Format{Plain, 2000}.Pieces(text)); !slices.Equal(got, []string{want}) {
+		if got := texts(Format{Plain, 2000}.Render(text)); !slices.Equal(got, []string{want}) {
 			t.Errorf("%q became %q, want %q", text, got, want)
 		}
 	}

@@ -150,7 +150,7 @@ func (f *flattener) code(info, body string) {
 		body = info + "\n" + body
 		info = ""
 	}
-	f.add(span{style: Block, arg: info}, strings.TrimRight(body, "\n"))
+	f.add(span{style: CodeBlock, arg: info}, strings.TrimRight(body, "\n"))
 }
 
 func (f *flattener) inlines(parent ast.Node, base span) {

@@ -13,7 +13,7 @@ func (syntax *Syntax) render(spans []span) Piece {
 	}
 	w := writer{Syntax: syntax, lineEmpty: true}
 	for _, s := range spans {
-		if s.style&Block != 0 {
+		if s.style&CodeBlock != 0 {
 			w.writeCodeBlock(s)
 			continue
 		}
@@ -129,13 +129,13 @@ func (syntax *Syntax) renderRanges(spans []span) Piece {
 			s.text = syntax.link(s.text, s.arg)
 		}
 		out.WriteString(s.text)
-		length := Length(s.text)
-		for _, style := range []Style{Quote, Bold, Italic, Strike, Link, Code, Block} {
+		length := UTF16Length(s.text)
+		for _, style := range []Style{Quote, Bold, Italic, Strike, Link, Code, CodeBlock} {
 			if s.style&style == 0 {
 				continue
 			}
 			r := Range{Style: style, Offset: at, Length: length}
-			if style == Link || style == Block {
+			if style == Link || style == CodeBlock {
 				r.Arg = s.arg
 			}
 			if i, ok := latest[style]; ok && ranges[i].Offset+ranges[i].Length == at && ranges[i].Arg == r.Arg {

@@ -24,7 +24,7 @@ const (
 // call calls one of the daemon's methods and decodes the result into result, unless that is nil.
 // An error that the daemon returns wraps a *stdio.Error.
 func (a *adapter) call(ctx context.Context, method string, params, result any) error {
-	resp, err := channel.PostTo(ctx, a.client, a.baseURL+"/api/v1/rpc", "application/json", stdio.EncodeRequest(1, method, params))
+	resp, err := channel.HTTPPost(ctx, a.client, a.baseURL+"/api/v1/rpc", "application/json", stdio.EncodeRequest(1, method, params))
 	if err != nil {
 		return err
 	}

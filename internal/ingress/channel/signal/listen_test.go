@@ -113,8 +113,8 @@ func (refusingTransport) RoundTrip(*http.Request) (*http.Response, error) {
 func TestUnstoredMessageIsRedelivered(t *testing.T) {
 	fake := signaltest.New(t)
 	in := &inbox{}
-	fake.Say(channeltest.Incoming{ID: 1, From: "+15550100001", Text: "first"})
-	fake.Say(channeltest.Incoming{ID: 2, From: "+15550100001", Text: "stop"})
+	fake.Deliver(channeltest.Incoming{ID: 1, From: "+15550100001", Text: "first"})
+	fake.Deliver(channeltest.Incoming{ID: 2, From: "+15550100001", Text: "stop"})
 	a := newAdapter(t, fake.URL)
 	a.idleTimeout = 10 * time.Second
 	for range 2 {
@@ -191,7 +191,7 @@ func TestEvents(t *testing.T) {
 		}
 		for _, m := range in.got {
 			got = append(got, m.Chat.To)
-			addIf(m.Own, "own")
+			addIf(m.FromSelf, "own")
 			addIf(m.Addressed, "addressed")
 			addIf(m.Quoted != "", "quotes="+m.Quoted)
 			for _, f := range m.Files {
@@ -211,7 +211,7 @@ func FuzzEvent(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, event []byte) {
 		for _, m := range handleOne(t, event).got {
-			if to, _ := parseTarget(m.Chat.To); !m.Own && to != m.Chat.To {
+			if to, _ := parseTarget(m.Chat.To); !m.FromSelf && to != m.Chat.To {
 				t.Errorf("no reply can go to %q", m.Chat.To)
 			}
 		}

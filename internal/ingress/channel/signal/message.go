@@ -122,7 +122,7 @@ func (l *listener) receive(ctx context.Context, e *envelope) (err error) {
 	}
 	m := channel.Message{
 		ID: fmt.Sprint(e.Sent, ":", cmp.Or(e.UUID, e.Number)), Time: time.UnixMilli(cmp.Or(e.Received, e.Sent)),
-		Chat: channel.Address{To: e.sender()}, Own: e.Number == l.account,
+		Chat: channel.Address{To: e.sender()}, FromSelf: e.Number == l.account,
 	}
 	switch {
 	case c.Group != nil:
@@ -130,7 +130,7 @@ func (l *listener) receive(ctx context.Context, e *envelope) (err error) {
 		m.Groups = []string{c.Group.ID}
 	case e.Data != nil: // a direct message, whose chat is its sender
 	case c.ToNumber == l.account || c.ToUUID == e.UUID && e.UUID != "": // Note to Self
-		m.Own = false
+		m.FromSelf = false
 	default: // the account wrote to somebody from another device
 		m.Chat.To = cmp.Or(c.ToNumber, c.ToUUID)
 	}

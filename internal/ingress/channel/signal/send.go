@@ -44,7 +44,7 @@ func (a *adapter) Typing(ctx context.Context, to channel.Address) error {
 }
 
 var styles = map[markup.Style]string{
-	markup.Bold: "BOLD", markup.Italic: "ITALIC", markup.Strike: "STRIKETHROUGH", markup.Code: "MONOSPACE", markup.Block: "MONOSPACE",
+	markup.Bold: "BOLD", markup.Italic: "ITALIC", markup.Strike: "STRIKETHROUGH", markup.Code: "MONOSPACE", markup.CodeBlock: "MONOSPACE",
 }
 
 // Send implements channel.Adapter.

@@ -17,7 +17,7 @@ func TestStylesAndFiles(t *testing.T) {
 	fake := signaltest.New(t)
 	a := newAdapter(t, fake.URL)
 	file := run.NewFile("a+b; c,d=é.csv", "text/csv; charset=utf-8", []byte("a,b\n"))
-	piece := a.Traits().Format.Pieces("🌍 **a** *b* ~~c~~ `d` [e](https://example.com)")[0]
+	piece := a.Traits().Format.Render("🌍 **a** *b* ~~c~~ `d` [e](https://example.com)")[0]
 	for _, p := range []channel.Post{{Address: somebody, Piece: piece}, {Address: somebody, File: &file}} {
 		if _, err := a.Send(t.Context(), p); err != nil {
 			t.Fatal(err)
@@ -62,13 +62,13 @@ func TestSendErrors(t *testing.T) {
 	} {
 		_, err := newAdapter(t, serveResponse(t, c.status, c.body).URL).Send(t.Context(), channel.Post{Address: somebody})
 		got := "unknown"
-		switch fault, known := errors.AsType[*channel.Fault](err); {
+		switch fault, known := errors.AsType[*channel.ServiceError](err); {
 		case err == nil:
 			got = "sent"
-		case known && fault.Final:
+		case known && fault.Permanent:
 			got = "refused"
 		case known:
-			got = fmt.Sprint("retry ", fault.After)
+			got = fmt.Sprint("retry ", fault.RetryAfter)
 		}
 		if got != c.want {
 			t.Errorf("%d %s: got %s (%v), want %s", c.status, c.body, got, err, c.want)

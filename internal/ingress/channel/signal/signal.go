@@ -56,9 +56,9 @@ type adapter struct {
 func (*adapter) Traits() channel.Traits {
 	return channel.Traits{
 		Label: "Signal", Format: markup.Format{Syntax: markup.Plain, Limit: 2000},
-		Personal: true, TypingLasts: 15 * time.Second,
-		Person: parsePerson, Group: parseGroup, Target: parseTarget,
-		Direct: func(person string) string { return person },
+		Personal: true, TypingDuration: 15 * time.Second,
+		ParsePerson: parsePerson, ParseGroup: parseGroup, ParseTarget: parseTarget,
+		DirectTarget: func(person string) string { return person },
 	}
 }
 

@@ -36,7 +36,7 @@ var advice = map[string]string{
 	"messages_tab_disabled": ": switch the Messages tab on under App Home in the app's settings",
 }
 
-// classifyError turns an "ok": false response to a call with the bot token into a channel.Fault,
+// classifyError turns an "ok": false response to a call with the bot token into a channel.ServiceError,
 // unless the call may have taken effect. Other errors are returned unchanged.
 func classifyError(err error) error {
 	apiErr, ok := errors.AsType[slack.SlackErrorResponse](err)

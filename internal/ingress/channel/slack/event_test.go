@@ -72,7 +72,7 @@ func TestEvents(t *testing.T) {
 		if got == "" {
 			m := (&translator{self: self}).translateHeader(e)
 			got = fmt.Sprint(m.ID, " ", m.Chat, m.Groups)
-			for i, is := range []bool{m.Addressed, m.Follows, m.Own, m.Bot} {
+			for i, is := range []bool{m.Addressed, m.FollowsThread, m.FromSelf, m.FromBot} {
 				if is {
 					got += []string{" addressed", " follows", " own", " bot"}[i]
 				}

@@ -112,7 +112,7 @@ func (a *adapter) upload(ctx context.Context, conversation, thread string, f *ru
 		err = a.api.UploadToURL(ctx, slack.UploadToURLParameters{UploadURL: slot.UploadURL, Filename: f.Name, Reader: bytes.NewReader(f.Data)})
 	}
 	if err != nil {
-		return "", channel.Harmless(classifyError(err))
+		return "", channel.NotSent(classifyError(err))
 	}
 	shared, err := a.api.CompleteUploadExternalContext(ctx, slack.CompleteUploadExternalParameters{
 		Files: []slack.FileSummary{{ID: slot.FileID, Title: f.Name}}, Channel: conversation, ThreadTimestamp: thread,

@@ -54,7 +54,7 @@ func TestAPIHostServesNoFiles(t *testing.T) {
 
 func TestFileKnownByIDAlone(t *testing.T) {
 	fake := slacktest.New(t)
-	fake.Say(channeltest.Incoming{ID: 1, From: owner, File: &channeltest.File{Name: "a.csv", MIME: "text/csv", Data: []byte("a,b")}})
+	fake.Deliver(channeltest.Incoming{ID: 1, From: owner, File: &channeltest.File{Name: "a.csv", MIME: "text/csv", Data: []byte("a,b")}})
 	a := newAdapter(t, fake.URL)
 	expect.Equal(t, "the content", fetchFile(t, a, file{ID: "F00000001"}), "a,b")
 

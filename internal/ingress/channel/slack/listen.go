@@ -180,7 +180,7 @@ func (l *listener) acknowledge(ctx context.Context, id string) {
 
 // pingLoop pings Slack until ctx ends, and returns an error if Slack stops answering.
 func (l *listener) pingLoop(ctx context.Context) error {
-	for wake.After(ctx, l.pingInterval, nil) == nil {
+	for wake.Sleep(ctx, l.pingInterval, nil) == nil {
 		pingCtx, cancel := context.WithTimeout(ctx, l.pingInterval)
 		err := l.conn.Ping(pingCtx)
 		cancel()

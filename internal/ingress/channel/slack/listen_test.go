@@ -36,10 +36,10 @@ func TestSlowChatHoldsUpOnlyItself(t *testing.T) {
 		}
 		return nil
 	})
-	fake.Say(channeltest.Incoming{ID: 1, From: owner, Text: "slow"})
+	fake.Deliver(channeltest.Incoming{ID: 1, From: owner, Text: "slow"})
 	expect.Equal(t, "the first message", next(t, in.messages).Text, "slow")
-	fake.Say(channeltest.Incoming{ID: 2, From: owner, Text: "behind"})
-	fake.Say(channeltest.Incoming{ID: 3, From: guest, Text: "beside"})
+	fake.Deliver(channeltest.Incoming{ID: 2, From: owner, Text: "behind"})
+	fake.Deliver(channeltest.Incoming{ID: 3, From: guest, Text: "beside"})
 	expect.Equal(t, "the second", next(t, in.messages).Text, "beside")
 	awaitUnacknowledged(t, fake, 2)
 	expect.Equal(t, "a ping's error", fake.Ping(t.Context()), nil)
@@ -57,8 +57,8 @@ func TestUnstoredMessageIsRedelivered(t *testing.T) {
 	fake := slacktest.New(t)
 	full := errors.New("the disk is full")
 	a := newAdapter(t, fake.URL)
-	fake.Say(channeltest.Incoming{ID: 1, From: owner, Text: "first"})
-	fake.Say(channeltest.Incoming{ID: 2, From: owner, Text: "second"})
+	fake.Deliver(channeltest.Incoming{ID: 1, From: owner, Text: "first"})
+	fake.Deliver(channeltest.Incoming{ID: 2, From: owner, Text: "second"})
 	in := listen(t, a, func(context.Context, channel.Message) error { return full })
 	expect.Equal(t, "the end", next(t, in.ended), full)
 	expect.Equal(t, "messages passed on", len(in.messages), 1)
@@ -69,10 +69,10 @@ func TestUnstoredMessageIsRedelivered(t *testing.T) {
 
 func TestBadFramesDoNotAffectOthers(t *testing.T) {
 	fake := slacktest.New(t)
-	fake.Garble()
+	fake.DeliverMalformed()
 	fake.Frame(`{"type":"disconnect"}` + strings.Repeat(" ", channel.MaxEventBytes))
-	fake.Say(channeltest.Incoming{ID: 1, From: owner, Text: "panic"})
-	fake.Say(channeltest.Incoming{ID: 2, From: owner, Text: "fine"})
+	fake.Deliver(channeltest.Incoming{ID: 1, From: owner, Text: "panic"})
+	fake.Deliver(channeltest.Incoming{ID: 2, From: owner, Text: "fine"})
 	in := listen(t, newAdapter(t, fake.URL), func(_ context.Context, m channel.Message) error {
 		if m.Text == "panic" {
 			panic("boom")
@@ -92,9 +92,9 @@ func TestListenSaysWhatToDo(t *testing.T) {
 		setUp       func(*slacktest.Fake)
 		kind, words string
 	}{
-		{func(f *slacktest.Fake) { f.Revoke(true) }, "refused", "refused bot_token (token_revoked)"},
+		{func(f *slacktest.Fake) { f.SetRevoked(true) }, "refused", "refused bot_token (token_revoked)"},
 		{func(f *slacktest.Fake) { f.Withhold("connections:write") }, "refused", "app_token lacks the scope connections:write"},
-		{func(f *slacktest.Fake) { f.Outage(true) }, "retry", "cannot reach Slack (HTTP 503"},
+		{func(f *slacktest.Fake) { f.SetOutage(true) }, "retry", "cannot reach Slack (HTTP 503"},
 		{func(f *slacktest.Fake) { f.Frame(`{"type":"disconnect","reason":"link_disabled"}`) }, "unknown", "switch it on"},
 		{func(f *slacktest.Fake) { f.Frame(`{"type":"disconnect","reason":"too_many_websockets"}`) }, "unknown", "stop any other program"},
 	} {

@@ -34,11 +34,11 @@ type translator struct {
 func (t *translator) translateHeader(e event) channel.Message {
 	m := channel.Message{
 		ID: e.id, Time: e.time(), Chat: channel.Address{To: channelPrefix + e.Channel},
-		From:      channel.Person{ID: cmp.Or(e.User, e.BotID)},
-		Own:       e.User == t.self.UserID || e.BotID != "" && e.BotID == t.self.BotID,
-		Bot:       e.BotID != "" || e.User == slackbot,
-		Addressed: e.Type != typeMessage || mentions(e.Text, t.self.UserID) || e.inThread() && e.ParentUser == t.self.UserID,
-		Follows:   e.inThread(),
+		From:          channel.Person{ID: cmp.Or(e.User, e.BotID)},
+		FromSelf:      e.User == t.self.UserID || e.BotID != "" && e.BotID == t.self.BotID,
+		FromBot:       e.BotID != "" || e.User == slackbot,
+		Addressed:     e.Type != typeMessage || mentions(e.Text, t.self.UserID) || e.inThread() && e.ParentUser == t.self.UserID,
+		FollowsThread: e.inThread(),
 	}
 	if e.inThread() || !e.isDirect() { // in a channel, the reply always goes in a thread
 		m.Chat.Thread = cmp.Or(e.ThreadTS, e.TS)
@@ -48,7 +48,7 @@ func (t *translator) translateHeader(e event) channel.Message {
 		if t.self.TeamID != "" {
 			m.Groups = append(m.Groups, t.self.TeamID)
 		}
-	} else if !m.Own && !m.Bot {
+	} else if !m.FromSelf && !m.FromBot {
 		m.Chat.To = userPrefix + e.User
 	}
 	return m
@@ -57,7 +57,7 @@ func (t *translator) translateHeader(e event) channel.Message {
 // translate converts an event to a Message, and fetches from Slack what the event leaves out.
 func (t *translator) translate(ctx context.Context, e event) channel.Message {
 	m := t.translateHeader(e)
-	if m.Own || m.Bot || !e.isDirect() && !m.Addressed && !m.Follows {
+	if m.FromSelf || m.FromBot || !e.isDirect() && !m.Addressed && !m.FollowsThread {
 		return m // the hub will ignore it, so the lookups are skipped
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

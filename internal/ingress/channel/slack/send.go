@@ -25,7 +25,7 @@ const (
 func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 	conversation, err := a.resolveChannel(ctx, p.To)
 	if err != nil {
-		return "", channel.Harmless(classifyError(err))
+		return "", channel.NotSent(classifyError(err))
 	}
 	if p.File != nil {
 		return a.upload(ctx, conversation, p.Thread, p.File)
@@ -55,7 +55,7 @@ func withButtons(p channel.Post) slack.MsgOption {
 		buttons = append(buttons, slack.NewButtonBlockElement(actionPrefix+strconv.Itoa(i), b.Command, label))
 	}
 	actions := slack.NewActionBlock("", buttons...)
-	if markup.Length(p.Text) > maxSectionLength {
+	if markup.UTF16Length(p.Text) > maxSectionLength {
 		return slack.MsgOptionAttachments(slack.Attachment{Blocks: slack.Blocks{BlockSet: []slack.Block{actions}}})
 	}
 	// Without Verbatim, Slack would turn a bare @here into a real mention.

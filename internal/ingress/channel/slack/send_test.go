@@ -76,7 +76,7 @@ func TestButtonsFitAnyPiece(t *testing.T) {
 		expect.Equal(t, "the whole text shows", sent.Text == p.Text, true)
 
 		in := listen(t, a, nil)
-		expect.Equal(t, "the post comes back as the app's own", next(t, in.messages).Own, true)
+		expect.Equal(t, "the post comes back as the app's own", next(t, in.messages).FromSelf, true)
 		fake.Press(owner, sent, "Deny")
 		m := next(t, in.messages)
 		expect.Equal(t, "the press", m.From.ID+" "+m.Chat.To+" "+m.Text, owner+" "+p.To+" /deny 1")

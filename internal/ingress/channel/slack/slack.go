@@ -79,9 +79,9 @@ type adapter struct {
 // Traits implements channel.Adapter.
 func (*adapter) Traits() channel.Traits {
 	return channel.Traits{
-		Label: "Slack", Format: markup.Format{Syntax: markup.Slack, Limit: 4000}, Buttons: true, KeepsSlash: true, TypingLasts: statusDuration,
-		Person: parsePerson, Group: parseGroup, Target: parseTarget,
-		Direct: func(person string) string { return userPrefix + person },
+		Label: "Slack", Format: markup.Format{Syntax: markup.Slack, Limit: 4000}, Buttons: true, ReservesSlash: true, TypingDuration: statusDuration,
+		ParsePerson: parsePerson, ParseGroup: parseGroup, ParseTarget: parseTarget,
+		DirectTarget: func(person string) string { return userPrefix + person },
 	}
 }
 

@@ -71,15 +71,15 @@ func next[T any](t *testing.T, from <-chan T) (value T) {
 
 // errorKind names how the hub treats an error.
 func errorKind(err error) string {
-	switch fault, known := errors.AsType[*channel.Fault](err); {
+	switch fault, known := errors.AsType[*channel.ServiceError](err); {
 	case err == nil:
 		return "ok"
 	case !known:
 		return "unknown"
-	case fault.Final:
+	case fault.Permanent:
 		return "refused"
-	case fault.After > 0:
-		return "after " + fault.After.String()
+	case fault.RetryAfter > 0:
+		return "after " + fault.RetryAfter.String()
 	}
 	return "retry"
 }

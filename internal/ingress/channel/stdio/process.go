@@ -33,8 +33,8 @@ type Program struct {
 	Install string
 }
 
-// Command validates a channel's command setting and returns it, or fallback if it is not set.
-func Command(configured []string, fallback ...string) ([]string, error) {
+// CommandOrDefault validates a channel's command setting and returns it, or fallback if it is not set.
+func CommandOrDefault(configured []string, fallback ...string) ([]string, error) {
 	if len(configured) == 0 {
 		return fallback, nil
 	}
@@ -57,7 +57,7 @@ type Process struct {
 	mu           sync.Mutex
 	lastID       int64
 	pending      map[int64]chan<- Response
-	backlog      []Notice
+	backlog      []Notification
 	backlogBytes int
 }
 
@@ -139,8 +139,8 @@ func (t *tailBuffer) Write(data []byte) (int, error) {
 
 func (t *tailBuffer) String() string { return run.OneLine(string(*t), len(*t)) }
 
-// Find returns the path of the executable that Start would run.
-func (prog Program) Find() (string, error) {
+// LookPath returns the path of the executable that Start would run.
+func (prog Program) LookPath() (string, error) {
 	path, err := exec.LookPath(prog.Command[0])
 	if err != nil {
 		return "", prog.notInstalled()

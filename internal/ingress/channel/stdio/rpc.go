@@ -19,13 +19,13 @@ const (
 	notificationOverhead = 256
 )
 
-// Notice is a JSON-RPC notification. Method is empty if the line was too long or was not JSON-RPC.
-type Notice struct {
+// Notification is a JSON-RPC notification. Method is empty if the line was too long or was not JSON-RPC.
+type Notification struct {
 	Method string
 	Params json.RawMessage
 }
 
-func (n Notice) size() int { return notificationOverhead + len(n.Method) + len(n.Params) }
+func (n Notification) size() int { return notificationOverhead + len(n.Method) + len(n.Params) }
 
 // Error is the error member of a JSON-RPC response.
 type Error struct {
@@ -56,7 +56,7 @@ type Response struct {
 }
 
 // Call calls a method and decodes the result into result, unless that is nil. The error is an
-// *Error if the program returned one, and a channel.Fault if the request was never sent, which
+// *Error if the program returned one, and a channel.ServiceError if the request was never sent, which
 // includes a nil Process. A program that does not respond by ctx's deadline is considered stuck and
 // is stopped.
 func (p *Process) Call(ctx context.Context, method string, params, result any) error {
@@ -64,7 +64,7 @@ func (p *Process) Call(ctx context.Context, method string, params, result any) e
 		return channel.Retryable(0, "the channel is not connected")
 	}
 	if p.ctx.Err() != nil {
-		return channel.Harmless(context.Cause(p.ctx))
+		return channel.NotSent(context.Cause(p.ctx))
 	}
 	reply := make(chan Response, 1)
 	p.mu.Lock()
@@ -81,9 +81,9 @@ func (p *Process) Call(ctx context.Context, method string, params, result any) e
 	select {
 	case p.requests <- append(EncodeRequest(id, method, params), '\n'):
 	case <-p.ctx.Done():
-		return channel.Harmless(context.Cause(p.ctx))
+		return channel.NotSent(context.Cause(p.ctx))
 	case <-ctx.Done():
-		return channel.Harmless(p.abandonCall(ctx, method))
+		return channel.NotSent(p.abandonCall(ctx, method))
 	}
 	var resp Response
 	select {
@@ -119,7 +119,7 @@ func (p *Process) abandonCall(ctx context.Context, method string) error {
 // Serve passes every notification since the program's start to handle, in order. It returns when
 // handle fails, or when the program has exited and the backlog is empty. handle may use Call, and
 // its context ends when the program does.
-func (p *Process) Serve(handle func(context.Context, Notice) error) error {
+func (p *Process) Serve(handle func(context.Context, Notification) error) error {
 	for {
 		ended := p.ctx.Err() != nil
 		n, ok := p.popBacklog()
@@ -139,14 +139,14 @@ func (p *Process) Serve(handle func(context.Context, Notice) error) error {
 	}
 }
 
-func (p *Process) popBacklog() (n Notice, ok bool) {
+func (p *Process) popBacklog() (n Notification, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.backlog) == 0 {
 		return n, false
 	}
 	n = p.backlog[0]
-	p.backlog[0] = Notice{} // lets the garbage collector free the params
+	p.backlog[0] = Notification{} // lets the garbage collector free the params
 	p.backlog = p.backlog[1:]
 	p.backlogBytes -= n.size()
 	return n, true
@@ -161,7 +161,7 @@ func (p *Process) handleLine(line []byte) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch n := (Notice{resp.Method, resp.Params}); {
+	switch n := (Notification{resp.Method, resp.Params}); {
 	case resp.ID != 0 && resp.Method == "":
 		if reply := p.pending[resp.ID]; reply != nil {
 			delete(p.pending, resp.ID)
@@ -173,7 +173,7 @@ func (p *Process) handleLine(line []byte) {
 	default:
 		p.backlog = append(p.backlog, n)
 		p.backlogBytes += n.size()
-		wake.Up(p.queued)
+		wake.Signal(p.queued)
 	}
 }
 

@@ -27,7 +27,7 @@ func startShell(t *testing.T, script string, args ...string) *Process {
 
 // serveAll returns the method of every notification, and why the program ended.
 func serveAll(p *Process) (methods []string, err error) {
-	err = p.Serve(func(_ context.Context, n Notice) error {
+	err = p.Serve(func(_ context.Context, n Notification) error {
 		methods = append(methods, n.Method)
 		return nil
 	})
@@ -35,7 +35,7 @@ func serveAll(p *Process) (methods []string, err error) {
 }
 
 func isFault(err error) bool {
-	_, is := errors.AsType[*channel.Fault](err)
+	_, is := errors.AsType[*channel.ServiceError](err)
 	return is
 }
 
@@ -44,7 +44,7 @@ func TestHandlerCanCallWhileNotificationsWait(t *testing.T) {
 		read l; echo '{"id":9,"result":0}'; echo '{"id":1,"result":"one"}'
 		read l; echo '{"id":2,"error":{"code":5,"message":"two"}}'; read l`)
 	var got []string
-	err := p.Serve(func(ctx context.Context, n Notice) error {
+	err := p.Serve(func(ctx context.Context, n Notification) error {
 		var result string
 		err := p.Call(ctx, "ask", nil, &result)
 		got = append(got, n.Method+result)

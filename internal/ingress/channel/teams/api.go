@@ -44,7 +44,7 @@ func (a *adapter) call(ctx context.Context, method, address string, payload any)
 	resp, body, err := a.do(req)
 	if err != nil || resp.StatusCode >= 500 || resp.StatusCode == http.StatusUnauthorized {
 		if ctx.Err() != context.Canceled { // cancellation is routine: it ends the typing indicator after each run
-			wake.Up(a.recheck)
+			wake.Signal(a.recheck)
 		}
 	}
 	if err != nil {

@@ -101,11 +101,11 @@ var (
 func (a *adapter) translate(act activity) channel.Message {
 	m := channel.Message{ID: act.ID, Chat: act.address(), From: act.sender(), Text: act.Text, Files: a.attachments(act)}
 	m.Time, _ = time.Parse(time.RFC3339, act.Timestamp) // the hub fills in a missing time
-	m.Own = a.isSelf(act.From.ID)
-	m.Bot = strings.HasPrefix(act.From.ID, botIDPrefix) || act.From.Role == "bot"
+	m.FromSelf = a.isSelf(act.From.ID)
+	m.FromBot = strings.HasPrefix(act.From.ID, botIDPrefix) || act.From.Role == "bot"
 	if !act.isPersonal() {
 		m.Groups = []string{act.chat()}
-		m.Follows = m.Chat.Thread != ""
+		m.FollowsThread = m.Chat.Thread != ""
 		// A team's first channel has the team's own id.
 		if team := act.ChannelData.Team.ID; team != "" && team != act.chat() {
 			m.Groups = append(m.Groups, team)

@@ -48,7 +48,7 @@ func (a *adapter) Send(ctx context.Context, p channel.Post) (string, error) {
 	ref, err := a.resolveReference(ctx, p.Address)
 	switch {
 	case err != nil:
-		return "", channel.Harmless(err)
+		return "", channel.NotSent(err)
 	case p.File != nil:
 		return a.sendFile(ctx, ref, p.Key, p.File)
 	}

@@ -147,9 +147,9 @@ func TestConsent(t *testing.T) {
 	elsewhere["value"] = other.Consent(first, "accept")["value"]
 	expect.Equal(t, "to another host", h.fake.Send(elsewhere), http.StatusBadGateway)
 	expect.Equal(t, "requests to it", len(other.Requests("")), 0)
-	h.fake.Outage(true)
+	h.fake.SetOutage(true)
 	expect.Equal(t, "in an outage", reply(first, "accept"), http.StatusBadGateway)
-	h.fake.Outage(false)
+	h.fake.SetOutage(false)
 
 	expect.Equal(t, "accepted", reply(first, "accept"), http.StatusOK)
 	expect.Equal(t, "accepted again", reply(first, "accept"), http.StatusGone)

@@ -57,7 +57,7 @@ func (a *adapter) serve(in *listener, r *http.Request, body io.Reader) (status i
 	if err != nil {
 		return refuse(http.StatusForbidden, unverified, err.Error())
 	}
-	admission.Known(r)
+	admission.MarkAuthenticated(r)
 	data, err := io.ReadAll(body)
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return refuse(http.StatusRequestEntityTooLarge, channel.Malformed, "an activity over 1 MiB")

@@ -75,9 +75,9 @@ func TestUnknownKeys(t *testing.T) {
 
 	// A fetch that fails counts too, and loses no key.
 	h.keys.lastRefetch = time.Time{}
-	h.fake.Outage(true)
+	h.fake.SetOutage(true)
 	expect.Equal(t, "an unknown key in an outage", post("later"), http.StatusForbidden)
-	h.fake.Outage(false)
+	h.fake.SetOutage(false)
 	post("later")
 	expect.Equal(t, "fetches", len(h.fake.Requests("/keys")), 2)
 	expect.Equal(t, "a known key", post("next"), http.StatusOK)
@@ -149,7 +149,7 @@ func TestMessages(t *testing.T) {
 		teamstest.Team:      "{conversation:19:TeAm0001@thread.tacv2 7} [19:TeAm0001@thread.tacv2] true",
 	} {
 		m := h.deliver(h.fake.Activity(channeltest.Incoming{From: teamstest.Guest, Group: group, Thread: "7"}))
-		expect.Equal(t, "where", fmt.Sprint(m.Chat, m.Groups, m.Follows), want)
+		expect.Equal(t, "where", fmt.Sprint(m.Chat, m.Groups, m.FollowsThread), want)
 		expect.Equal(t, "who", m.From.ID+" "+m.From.Aliases[0], teamstest.Guest+" "+teamstest.Member(teamstest.Guest))
 		expect.Equal(t, "has no time or has files", m.Time.IsZero() || len(m.Files) > 0, false)
 	}
@@ -158,7 +158,7 @@ func TestMessages(t *testing.T) {
 		act := h.hello()
 		act["from"] = object{"id": id}
 		m := h.deliver(act)
-		expect.Equal(t, "who, own and bot", fmt.Sprint(m.From.ID, " ", m.Own, m.Bot), id+" "+want)
+		expect.Equal(t, "who, own and bot", fmt.Sprint(m.From.ID, " ", m.FromSelf, m.FromBot), id+" "+want)
 	}
 }
 

@@ -126,8 +126,8 @@ type adapter struct {
 // Traits implements channel.Adapter.
 func (a *adapter) Traits() channel.Traits {
 	return channel.Traits{
-		Label: "Microsoft Teams", Format: markup.Format{Syntax: markup.Teams, Limit: 4000}, Buttons: true, TypingLasts: 3 * time.Second,
-		Person: parsePerson, Group: parseGroup, Target: parseTarget, Direct: func(person string) string { return userPrefix + person },
+		Label: "Microsoft Teams", Format: markup.Format{Syntax: markup.Teams, Limit: 4000}, Buttons: true, TypingDuration: 3 * time.Second,
+		ParsePerson: parsePerson, ParseGroup: parseGroup, ParseTarget: parseTarget, DirectTarget: func(person string) string { return userPrefix + person },
 	}
 }
 

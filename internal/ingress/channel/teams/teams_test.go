@@ -52,7 +52,7 @@ func newHarness(t *testing.T, change func(*Settings)) *harness {
 	}
 	h.adapter = opened.(*adapter)
 	h.endpoint = serve(t, h.ServeHTTP)
-	h.fake.CallAt(h.endpoint)
+	h.fake.SetEndpoint(h.endpoint)
 	return h
 }
 
@@ -123,15 +123,15 @@ func (h *harness) sendText(to string) error {
 
 // errorKind names how the hub treats an error.
 func errorKind(err error) string {
-	switch fault, known := errors.AsType[*channel.Fault](err); {
+	switch fault, known := errors.AsType[*channel.ServiceError](err); {
 	case err == nil:
 		return "ok"
 	case !known:
 		return "unknown"
-	case fault.Final:
+	case fault.Permanent:
 		return "refused"
 	default:
-		return fmt.Sprint("retry ", fault.After)
+		return fmt.Sprint("retry ", fault.RetryAfter)
 	}
 }
 
@@ -242,9 +242,9 @@ func TestWhenTheTokenIsRenewed(t *testing.T) {
 			return fmt.Sprint(time.Since(start), rechecking)
 		}
 		expect.Equal(t, "left alone", rest(false), "50m0s false")
-		wake.Up(a.recheck)
+		wake.Signal(a.recheck)
 		expect.Equal(t, "at a recheck", rest(false), "0s true")
-		wake.Up(a.recheck)
+		wake.Signal(a.recheck)
 		expect.Equal(t, "at a second recheck", rest(true), "30s true")
 	})
 }

@@ -55,7 +55,7 @@ func (a api) call(ctx context.Context, timeout time.Duration, method string, par
 }
 
 func (a api) post(ctx context.Context, method, contentType string, body []byte, result any) error {
-	resp, err := channel.PostTo(ctx, a.client, a.base+"/bot"+a.token+"/"+method, contentType, body)
+	resp, err := channel.HTTPPost(ctx, a.client, a.base+"/bot"+a.token+"/"+method, contentType, body)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 const maxEntities = 100
 
 const (
-	codeStyles     = markup.Code | markup.Block
+	codeStyles     = markup.Code | markup.CodeBlock
 	emphasisStyles = markup.Bold | markup.Italic | markup.Strike
 )
 
@@ -28,7 +28,7 @@ type layer struct {
 // layers go from the outermost to the innermost.
 var layers = []layer{
 	{markup.Quote, models.MessageEntityTypeBlockquote},
-	{markup.Block, models.MessageEntityTypePre},
+	{markup.CodeBlock, models.MessageEntityTypePre},
 	{markup.Code, models.MessageEntityTypeCode},
 	{markup.Bold, models.MessageEntityTypeBold},
 	{markup.Italic, models.MessageEntityTypeItalic},
@@ -52,11 +52,11 @@ func buildEntities(p markup.Piece, inGroup bool) []models.MessageEntity {
 		}
 		slices.SortStableFunc(ranges, func(a, b markup.Range) int { return a.Offset - b.Offset })
 	}
-	if all := appendNested(nil, ranges, layers, 0, markup.Length(p.Text)); len(all) <= maxEntities {
+	if all := appendNested(nil, ranges, layers, 0, markup.UTF16Length(p.Text)); len(all) <= maxEntities {
 		return all
 	}
 	ranges = slices.DeleteFunc(ranges, func(r markup.Range) bool { return r.Style&emphasisStyles != 0 })
-	return appendNested(nil, ranges, layers, 0, markup.Length(p.Text))
+	return appendNested(nil, ranges, layers, 0, markup.UTF16Length(p.Text))
 }
 
 // appendNested appends the entities between two offsets, split to obey Telegram's rules: if two
@@ -96,7 +96,7 @@ func isMention(match string) bool { return match[0] == '@' && len(match[1:]) <= 
 func findMentions(text string) (found []markup.Range) {
 	for _, at := range mentionOrURL.FindAllStringIndex(text, -1) {
 		if isMention(text[at[0]:at[1]]) {
-			found = append(found, markup.Range{Style: markup.Code, Offset: markup.Length(text[:at[0]]), Length: at[1] - at[0]})
+			found = append(found, markup.Range{Style: markup.Code, Offset: markup.UTF16Length(text[:at[0]]), Length: at[1] - at[0]})
 		}
 	}
 	return found

@@ -82,7 +82,7 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 			}
 		}
 		if p.Timeout > 0 && (p.Offset == 0 || p.Offset == previousOffset) {
-			_ = wake.After(ctx, minPollInterval-time.Since(began), nil) // if ctx ended, the next poll fails
+			_ = wake.Sleep(ctx, minPollInterval-time.Since(began), nil) // if ctx ended, the next poll fails
 		}
 	}
 }

@@ -85,10 +85,10 @@ func TestIDs(t *testing.T) {
 		read       func(string) (string, error)
 		text, want string
 	}{
-		{traits.Person, "tg:123", "123"}, {traits.Person, "@some_name", ""}, {traits.Person, "-5", ""}, {traits.Person, "0123", ""},
-		{traits.Group, "telegram:group:-1005", "-1005"}, {traits.Group, "5", ""},
-		{traits.Target, "Telegram:@Some_News", "@some_news"}, {traits.Target, "-1005:topic:7", "-1005:topic:7"},
-		{traits.Target, "+15550100001", ""}, {traits.Target, "", ""},
+		{traits.ParsePerson, "tg:123", "123"}, {traits.ParsePerson, "@some_name", ""}, {traits.ParsePerson, "-5", ""}, {traits.ParsePerson, "0123", ""},
+		{traits.ParseGroup, "telegram:group:-1005", "-1005"}, {traits.ParseGroup, "5", ""},
+		{traits.ParseTarget, "Telegram:@Some_News", "@some_news"}, {traits.ParseTarget, "-1005:topic:7", "-1005:topic:7"},
+		{traits.ParseTarget, "+15550100001", ""}, {traits.ParseTarget, "", ""},
 	} {
 		if got, err := c.read(c.text); got != c.want || (err != nil) != (c.want == "") {
 			t.Errorf("%q: got %q, %v, want %q", c.text, got, err, c.want)
@@ -98,16 +98,16 @@ func TestIDs(t *testing.T) {
 
 func TestOnlyWhatIsStoredIsConfirmed(t *testing.T) {
 	fake := telegramtest.New(t)
-	fake.Say(channeltest.Incoming{ID: 1, From: "1", Text: "first"})
-	fake.Garble()
+	fake.Deliver(channeltest.Incoming{ID: 1, From: "1", Text: "first"})
+	fake.DeliverMalformed()
 	fake.Press("1", channeltest.Sent{Chat: "1", Buttons: map[string]string{"Deny": "/deny x"}}, "Deny")
 	// This message arrives in the second batch, whose poll acknowledges the first batch.
-	in := &inbox{connected: func() { fake.Say(channeltest.Incoming{ID: 2, From: "1", Text: "stop"}) }}
+	in := &inbox{connected: func() { fake.Deliver(channeltest.Incoming{ID: 2, From: "1", Text: "stop"}) }}
 	err := openAdapter(t, fake.URL).Listen(t.Context(), in)
 	if !errors.Is(err, errStop) || len(in.got) != 3 || in.got[1].Text != "/deny x" || len(in.ignored) != 4 {
 		t.Errorf("got %v, %+v, %q", err, in.got, in.ignored)
 	}
-	if updates, presses := fake.Waiting(); updates != 1 || presses != 0 {
+	if updates, presses := fake.Unacknowledged(); updates != 1 || presses != 0 {
 		t.Errorf("%d updates are unconfirmed and %d presses unanswered, want 1 and 0", updates, presses)
 	}
 }
@@ -115,7 +115,7 @@ func TestOnlyWhatIsStoredIsConfirmed(t *testing.T) {
 func TestListenErrorsNameTheFix(t *testing.T) {
 	hooked, revoked := telegramtest.New(t), telegramtest.New(t)
 	hooked.SetWebhook()
-	revoked.Revoke(true)
+	revoked.SetRevoked(true)
 	for want, url := range map[string]string{"deleteWebhook": hooked.URL, "@BotFather": revoked.URL, "api_url": serveFixedResponse(t, 200, "<html>PATH")} {
 		err := openAdapter(t, url).Listen(t.Context(), &inbox{connected: func() { t.Errorf("%s: connected", want) }})
 		if !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), telegramtest.Token) {
@@ -181,7 +181,7 @@ func TestUpdates(t *testing.T) {
 				}
 			}
 			note(m.Addressed, "addressed")
-			note(m.Bot, "bot")
+			note(m.FromBot, "bot")
 			note(m.Chat.Thread != "", "topic="+m.Chat.Thread)
 			note(m.Quoted != "", "quotes="+m.Quoted)
 			for _, f := range m.Files {

@@ -19,9 +19,9 @@ import (
 // baseMessage returns a Message with only its chat and sender filled in.
 func (l *listener) baseMessage(src *models.Message, from models.User) channel.Message {
 	m := channel.Message{
-		Chat: channel.Address{To: formatID(src.Chat.ID)},
-		From: channel.Person{ID: formatID(from.ID), Name: strings.TrimSpace(from.FirstName + " " + from.LastName)},
-		Own:  from.ID == l.me.ID, Bot: from.IsBot,
+		Chat:     channel.Address{To: formatID(src.Chat.ID)},
+		From:     channel.Person{ID: formatID(from.ID), Name: strings.TrimSpace(from.FirstName + " " + from.LastName)},
+		FromSelf: from.ID == l.me.ID, FromBot: from.IsBot,
 	}
 	if src.Chat.Type != models.ChatTypePrivate {
 		m.Groups = l.upgrades.ids(src.Chat.ID)
@@ -41,7 +41,7 @@ func (l *listener) translate(src *models.Message) channel.Message {
 		m.Time = time.Unix(int64(src.Date), 0)
 	}
 	// A message sent on behalf of a chat has a placeholder sender, so it counts as a bot's.
-	m.Bot = m.Bot || src.SenderChat != nil
+	m.FromBot = m.FromBot || src.SenderChat != nil
 
 	text, mentioned, forOtherBot := l.extractText(cmp.Or(src.Text, src.Caption), slices.Concat(src.Entities, src.CaptionEntities))
 	m.Text = cmp.Or(text, describeContent(src))

@@ -68,7 +68,7 @@ func (a *adapter) sendText(ctx context.Context, to destination, p channel.Post) 
 	}
 	m.Text = plainText(p.Piece, to.isGroupOrChannel())
 	m.Entities = nil
-	if markup.Length(m.Text) > maxTextLength {
+	if markup.UTF16Length(m.Text) > maxTextLength {
 		return a.upload(ctx, to, "sendDocument", "document", run.NewFile("message.txt", "text/plain", []byte(m.Text)))
 	}
 	return a.postMessage(ctx, "sendMessage", "application/json", run.JSON(m))

@@ -18,7 +18,7 @@ import (
 func sendMarkdown(t *testing.T, fake *telegramtest.Server, markdown string) {
 	t.Helper()
 	a := openAdapter(t, fake.URL)
-	for _, piece := range a.Traits().Format.Pieces(markdown) {
+	for _, piece := range a.Traits().Format.Render(markdown) {
 		if _, err := a.Send(t.Context(), channel.Post{Address: channel.Address{To: "-5"}, Piece: piece}); err != nil {
 			t.Fatal(err)
 		}
@@ -74,7 +74,7 @@ func TestRefusedEntitiesFallBackToPlainText(t *testing.T) {
 func TestPhotosAndTopics(t *testing.T) {
 	fake := telegramtest.New(t)
 	a := openAdapter(t, fake.URL)
-	forum := fake.Cast().Group
+	forum := fake.Fixture().Group
 	for i, c := range []struct {
 		width         int
 		to            channel.Address
@@ -113,10 +113,10 @@ func TestSendErrors(t *testing.T) {
 	} {
 		_, err := openAdapter(t, serveFixedResponse(t, c.status, c.body)).Send(t.Context(), channel.Post{Address: channel.Address{To: "1"}})
 		got := "unknown"
-		if fault, known := errors.AsType[*channel.Fault](err); known && fault.Final {
+		if fault, known := errors.AsType[*channel.ServiceError](err); known && fault.Permanent {
 			got = "refused"
 		} else if known {
-			got = fmt.Sprint("later ", fault.After)
+			got = fmt.Sprint("later ", fault.RetryAfter)
 		}
 		if err == nil || got != c.want || strings.Contains(err.Error(), telegramtest.Token) {
 			t.Errorf("%d %s: got %s (%v), want %s and no token", c.status, c.body, got, err, c.want)

@@ -55,14 +55,14 @@ type adapter struct {
 func (*adapter) Traits() channel.Traits {
 	return channel.Traits{
 		Label: "Telegram", Format: markup.Format{Syntax: markup.Entities, Limit: maxTextLength},
-		Buttons: true, TypingLasts: 5 * time.Second,
-		Person: idParser(`[1-9]\d{0,17}`,
+		Buttons: true, TypingDuration: 5 * time.Second,
+		ParsePerson: idParser(`[1-9]\d{0,17}`,
 			"must be a numeric user id, like 123456789, since a @username can change hands: write to the bot, and `reins channels status` shows yours"),
-		Group: idParser(`-[1-9]\d{0,17}`,
+		ParseGroup: idParser(`-[1-9]\d{0,17}`,
 			"must be a group's numeric id, like -1001234567890: mention the bot there, and `reins channels status` shows it"),
-		Target: idParser(`(?:-?[1-9]\d{0,17}|@[a-z]\w{3,31})(?:`+topicSeparator+`[1-9]\d{0,8})?`,
+		ParseTarget: idParser(`(?:-?[1-9]\d{0,17}|@[a-z]\w{3,31})(?:`+topicSeparator+`[1-9]\d{0,8})?`,
 			"must be a chat id like 123456789 or -1001234567890, or the @name of a public group or channel"),
-		Direct: func(person string) string { return person },
+		DirectTarget: func(person string) string { return person },
 	}
 }
 

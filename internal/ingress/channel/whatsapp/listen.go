@@ -57,7 +57,7 @@ type listener struct {
 	self    string
 }
 
-func (l listener) handle(ctx context.Context, n stdio.Notice) error {
+func (l listener) handle(ctx context.Context, n stdio.Notification) error {
 	switch n.Method {
 	case wire.NotifyMessage:
 		return l.receive(ctx, n.Params)
@@ -99,7 +99,7 @@ func (l listener) translate(m wire.Message) (_ channel.Message, reason string) {
 	}
 	message := channel.Message{
 		ID: m.ID, Chat: channel.Address{To: chat}, From: channel.Person{ID: from, Name: m.Name}, Time: m.Time,
-		Text: m.Text, Quoted: m.Quoted, Addressed: m.Addressed, Own: m.FromMe && chat != l.self,
+		Text: m.Text, Quoted: m.Quoted, Addressed: m.Addressed, FromSelf: m.FromMe && chat != l.self,
 	}
 	if strings.HasSuffix(chat, groupSuffix) {
 		message.Groups = []string{chat}

@@ -53,7 +53,7 @@ func (a *adapter) link(ctx context.Context, show func(code string)) error {
 	defer showing.Wait()
 	defer p.Close()
 	showing.Go(func() {
-		_ = p.Serve(func(_ context.Context, n stdio.Notice) error {
+		_ = p.Serve(func(_ context.Context, n stdio.Notification) error {
 			var qr wire.QRCode
 			if n.Method == wire.NotifyCode && json.Unmarshal(n.Params, &qr) == nil {
 				show(qr.Code)

@@ -45,7 +45,7 @@ func (s Settings) Secrets() []string { return nil }
 
 // Open implements channel.Config.
 func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
-	command, err := stdio.Command(s.Command, programName)
+	command, err := stdio.CommandOrDefault(s.Command, programName)
 	if err != nil {
 		return nil, err
 	}
@@ -62,8 +62,8 @@ type adapter struct {
 func (a *adapter) Traits() channel.Traits {
 	return channel.Traits{
 		Label: "WhatsApp", Format: markup.Format{Syntax: markup.WhatsApp, Limit: 4000},
-		Personal: true, Dedupes: 24 * time.Hour, TypingLasts: 10 * time.Second,
-		Person: parsePerson, Group: parseGroup, Target: parseTarget, Direct: func(person string) string { return person },
+		Personal: true, DedupeWindow: 24 * time.Hour, TypingDuration: 10 * time.Second,
+		ParsePerson: parsePerson, ParseGroup: parseGroup, ParseTarget: parseTarget, DirectTarget: func(person string) string { return person },
 	}
 }
 
@@ -174,7 +174,7 @@ func (a *adapter) Typing(ctx context.Context, to channel.Address) error {
 
 // Probe implements channel.Prober. It does not connect, which would displace a running gateway.
 func (a *adapter) Probe(context.Context) (string, error) {
-	path, err := a.program().Find()
+	path, err := a.program().LookPath()
 	if err != nil {
 		return "", err
 	}

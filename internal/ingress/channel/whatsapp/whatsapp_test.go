@@ -40,14 +40,14 @@ func TestIDs(t *testing.T) {
 }
 
 func TestErrorClassification(t *testing.T) {
-	of := func(code int, data string) *channel.Fault {
-		f, _ := errors.AsType[*channel.Fault](classifyError(&stdio.Error{Code: code, Data: json.RawMessage(data)}))
+	of := func(code int, data string) *channel.ServiceError {
+		f, _ := errors.AsType[*channel.ServiceError](classifyError(&stdio.Error{Code: code, Data: json.RawMessage(data)}))
 		return f
 	}
-	if f := of(wire.CodeUnlinked, ""); f == nil || f.Final || !errors.Is(f, channel.ErrUnlinked) {
+	if f := of(wire.CodeUnlinked, ""); f == nil || f.Permanent || !errors.Is(f, channel.ErrUnlinked) {
 		t.Errorf("a message must wait for the next login: %+v", f)
 	}
-	if f := of(wire.CodeRetryable, `{"seconds":30}`); f == nil || f.After != 30*time.Second {
+	if f := of(wire.CodeRetryable, `{"seconds":30}`); f == nil || f.RetryAfter != 30*time.Second {
 		t.Errorf("a wait became %+v", f)
 	}
 	if f := of(wire.CodeUnknownOutcome, ""); f != nil {

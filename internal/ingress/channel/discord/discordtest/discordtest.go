@@ -67,7 +67,7 @@ type earlyEvent struct {
 
 // Fake is a channeltest.Service.
 type Fake struct {
-	channeltest.Book
+	channeltest.Recorder
 	// URL is the api_url.
 	URL string
 
@@ -108,10 +108,10 @@ func New(t testing.TB, opts Options) *Fake {
 // Settings implements channeltest.Service.
 func (f *Fake) Settings() string { return fmt.Sprintf("token: %q, api_url: %q", Token, f.URL) }
 
-// Cast implements channeltest.Service.
-func (f *Fake) Cast() channeltest.Cast {
-	return channeltest.Cast{
-		Owner: Owner, Guest: Guest, Stranger: Stranger, Group: Group, OtherGroup: Other, Thread: Thread,
+// Fixture implements channeltest.Service.
+func (f *Fake) Fixture() channeltest.Fixture {
+	return channeltest.Fixture{
+		Owner: Owner, Guest: Guest, UnknownSender: Stranger, Group: Group, OtherGroup: Other, Thread: Thread,
 		OwnerTarget: "user:" + Owner, GroupTarget: "channel:" + Group, Secret: Token, Dedupes: true, Typing: true,
 	}
 }
@@ -140,7 +140,7 @@ func (f *Fake) Message(in channeltest.Incoming) Object {
 		"author": userObject(in.From), "content": in.Text, "timestamp": f.started.Format(time.RFC3339Nano), "edited_timestamp": nil,
 		"mentions": []Object{}, "mention_roles": []string{}, "attachments": []Object{}, "embeds": []Object{}, "components": []Object{},
 	}
-	if in.Own {
+	if in.FromSelf {
 		m["author"] = userObject(Bot)
 	}
 	if in.Group != "" {
@@ -163,9 +163,9 @@ func (f *Fake) Message(in channeltest.Incoming) Object {
 	return m
 }
 
-// Say implements channeltest.Service. Between an expired session and the next, the message goes
+// Deliver implements channeltest.Service. Between an expired session and the next, the message goes
 // only into the chat's history.
-func (f *Fake) Say(in channeltest.Incoming) { f.post(f.Message(in)) }
+func (f *Fake) Deliver(in channeltest.Incoming) { f.post(f.Message(in)) }
 
 func (f *Fake) post(m Object) {
 	f.mu.Lock()
@@ -175,8 +175,8 @@ func (f *Fake) post(m Object) {
 	f.Dispatch("MESSAGE_CREATE", m)
 }
 
-// Garble implements channeltest.Service.
-func (f *Fake) Garble() {
+// DeliverMalformed implements channeltest.Service.
+func (f *Fake) DeliverMalformed() {
 	f.Dispatch("MESSAGE_CREATE", nil)
 	f.Dispatch("MESSAGE_CREATE", Object{"id": 7, "author": "nobody"})
 	f.Dispatch("MESSAGE_CREATE", Object{"id": f.snowflake(0), "channel_id": Group, "mentions": []any{nil}})
@@ -184,7 +184,7 @@ func (f *Fake) Garble() {
 	f.Frame(`{"op":0,"t":"MESSAGE_CREATE","d":{"content":"cut o`)
 }
 
-// Press implements channeltest.Presser.
+// Press implements channeltest.ButtonPresser.
 func (f *Fake) Press(person string, on channeltest.Sent, label string) {
 	f.mu.Lock()
 	f.serial++

@@ -120,7 +120,7 @@ func (f *Fake) listMessages(w http.ResponseWriter, r *http.Request) {
 
 func (f *Fake) triggerTyping(w http.ResponseWriter, r *http.Request) {
 	chat, _ := chatOf(r.PathValue("id"))
-	f.Typed(chat)
+	f.RecordTyping(chat)
 	w.WriteHeader(http.StatusNoContent)
 }
 
@@ -212,8 +212,8 @@ func (f *Fake) createMessage(w http.ResponseWriter, r *http.Request) {
 	if req.EnforceNonce {
 		sent.Key = req.Nonce
 	}
-	switch verdict, n := f.Take(sent); verdict {
-	case channeltest.Limit:
+	switch verdict, n := f.RecordSend(sent); verdict {
+	case channeltest.RateLimit:
 		w.Header().Set("Retry-After", "1")
 		w.Header().Set("X-RateLimit-Scope", "user")
 		writeJSON(w, 429, Object{"message": "You are being rate limited.", "retry_after": 0.95, "global": false})
@@ -224,7 +224,7 @@ func (f *Fake) createMessage(w http.ResponseWriter, r *http.Request) {
 	case channeltest.Hang:
 		<-r.Context().Done()
 	default:
-		m := f.Message(channeltest.Incoming{ID: 1<<20 + n, Text: req.Content, Own: true})
+		m := f.Message(channeltest.Incoming{ID: 1<<20 + n, Text: req.Content, FromSelf: true})
 		m["channel_id"] = r.PathValue("id")
 		m["nonce"] = req.Nonce
 		if sent.Chat == Group || sent.Chat == Other {

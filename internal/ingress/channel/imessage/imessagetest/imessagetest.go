@@ -19,7 +19,7 @@ type object = map[string]any
 
 // Fake is a channeltest.Service.
 type Fake struct {
-	channeltest.Book
+	channeltest.Recorder
 	t            testing.TB
 	command, dir string
 
@@ -49,9 +49,9 @@ func (c chat) isGroup() bool { return strings.Contains(c.guid, ";+;") }
 // New returns a fake whose database holds one week-old message from the owner.
 func New(t testing.TB) *Fake {
 	f := &Fake{t: t, dir: t.TempDir(), processes: map[*process]bool{}}
-	f.chats = []chat{{1, "iMessage;+;chat1001", f.Cast().Group}, {2, "iMessage;+;chat1002", f.Cast().OtherGroup}}
+	f.chats = []chat{{1, "iMessage;+;chat1001", f.Fixture().Group}, {2, "iMessage;+;chat1002", f.Fixture().OtherGroup}}
 	f.command = f.Program(t, f.serve)
-	f.Backfill(f.Cast().Owner, "history")
+	f.Backfill(f.Fixture().Owner, "history")
 	return f
 }
 
@@ -60,10 +60,10 @@ func (f *Fake) Settings() string {
 	return fmt.Sprintf("command: %s, attachments_dir: %q", f.command, f.dir)
 }
 
-// Cast implements channeltest.Service.
-func (f *Fake) Cast() channeltest.Cast {
-	return channeltest.Cast{
-		Owner: "+15550100001", Guest: "guest@example.com", Stranger: "+15550100003", Group: "chat_id:1", OtherGroup: "chat_id:2",
+// Fixture implements channeltest.Service.
+func (f *Fake) Fixture() channeltest.Fixture {
+	return channeltest.Fixture{
+		Owner: "+15550100001", Guest: "guest@example.com", UnknownSender: "+15550100003", Group: "chat_id:1", OtherGroup: "chat_id:2",
 		OwnerTarget: "+1 (555) 010-0001", GroupTarget: "chat_guid:iMessage;+;chat1001", Personal: true,
 	}
 }
@@ -102,11 +102,11 @@ func (f *Fake) insert(c chat, sender, text string, fields object) {
 	}
 }
 
-// Say implements channeltest.Service.
-func (f *Fake) Say(in channeltest.Incoming) {
+// Deliver implements channeltest.Service.
+func (f *Fake) Deliver(in channeltest.Incoming) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	fields := object{"guid": fmt.Sprint("SAID-", in.ID), "is_from_me": in.Own}
+	fields := object{"guid": fmt.Sprint("SAID-", in.ID), "is_from_me": in.FromSelf}
 	if in.Mention {
 		in.Text = "@Reins " + in.Text
 	}
@@ -143,11 +143,11 @@ func (f *Fake) Backfill(from, text string) {
 	f.insert(f.chatNamed(from), from, text, object{"created_at": formatTime(time.Now().AddDate(0, 0, -7))})
 }
 
-// Garble implements channeltest.Service.
-func (f *Fake) Garble() {
+// DeliverMalformed implements channeltest.Service.
+func (f *Fake) DeliverMalformed() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	owner := f.Cast().Owner
+	owner := f.Fixture().Owner
 	for p := range f.processes {
 		_, _ = fmt.Fprintln(p.stdout, "a warning that is not JSON")
 	}

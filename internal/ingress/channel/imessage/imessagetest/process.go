@@ -140,9 +140,9 @@ func (f *Fake) send(in params) (result, rpcErr object) {
 		in.Text = "\uFFFC"
 		fields["attachments"] = []object{{"transfer_name": sent.File.Name}}
 	}
-	verdict, _ := f.Take(sent)
+	verdict, _ := f.RecordSend(sent)
 	switch verdict {
-	case channeltest.Limit, channeltest.Fail: // Messages never reports a rate limit
+	case channeltest.RateLimit, channeltest.Fail: // Messages never reports a rate limit
 		return nil, internalError(object{"retry_safe": true, "disposition": "not_started", "detail": "Messages is busy"})
 	case channeltest.Refuse:
 		return nil, internalError(`AppleScript failed: Messages got an error: Can’t get chat id "` + c.guid + `".`)

@@ -69,7 +69,7 @@ func (f *Fake) call(r *http.Request, method string, p params) (any, *rpcError) {
 	case "sendTyping":
 		chat, rpcErr := chatOf(p)
 		if rpcErr == nil {
-			f.Typed(chat)
+			f.RecordTyping(chat)
 		}
 		return object{}, rpcErr
 	case "send":
@@ -110,8 +110,8 @@ func (f *Fake) send(r *http.Request, p params) (any, *rpcError) {
 	outcome := object{"recipientAddress": object{"number": sent.Chat}, "type": "SUCCESS"}
 	receipt := object{"timestamp": time.Now().UnixMilli(), "results": []object{outcome}}
 	rpcErr = &rpcError{-1, "Failed to send message", object{"response": receipt}}
-	switch verdict, _ := f.Take(sent); verdict {
-	case channeltest.Limit:
+	switch verdict, _ := f.RecordSend(sent); verdict {
+	case channeltest.RateLimit:
 		outcome["type"] = "RATE_LIMIT_FAILURE"
 		outcome["retryAfterSeconds"] = 1
 		return nil, &rpcError{-5, "Failed to send message due to rate limiting", rpcErr.Data}

@@ -26,8 +26,8 @@ const (
 	otherGroup = "aBcDeFgHiJkLmNoPqRsTuVwXyZ0123456789+/aBcDE="
 )
 
-var cast = channeltest.Cast{
-	Owner: "+15550100001", Guest: "+15550100002", Stranger: "+15550100003", Group: group, OtherGroup: otherGroup,
+var cast = channeltest.Fixture{
+	Owner: "+15550100001", Guest: "+15550100002", UnknownSender: "+15550100003", Group: group, OtherGroup: otherGroup,
 	OwnerTarget: "+15550100001", GroupTarget: "group:" + group, Personal: true, Typing: true,
 }
 
@@ -40,7 +40,7 @@ type object = map[string]any
 
 // Fake is a channeltest.Service that imitates the daemon.
 type Fake struct {
-	channeltest.Book
+	channeltest.Recorder
 	URL string
 	// Old imitates an older daemon, which gives events no ids and decodes the query twice. Set it
 	// before any client connects.
@@ -69,8 +69,8 @@ func New(t testing.TB) *Fake {
 // Settings implements channeltest.Service.
 func (f *Fake) Settings() string { return fmt.Sprintf("account: %q, api_url: %q", Account, f.URL) }
 
-// Cast implements channeltest.Service.
-func (f *Fake) Cast() channeltest.Cast { return cast }
+// Fixture implements channeltest.Service.
+func (f *Fake) Fixture() channeltest.Fixture { return cast }
 
 // serveEvents writes each event once, whether or not the client reads it. Only a Last-Event-ID
 // header replays events.
@@ -128,9 +128,9 @@ func (f *Fake) HideNumber(person string) {
 	f.hidden[person] = true
 }
 
-// Say implements channeltest.Service. A message with Own set and Account as its From is a Note to
+// Deliver implements channeltest.Service. A message with Own set and Account as its From is a Note to
 // Self.
-func (f *Fake) Say(in channeltest.Incoming) {
+func (f *Fake) Deliver(in channeltest.Incoming) {
 	sent := 1700000000000 + in.ID
 	content := object{"timestamp": sent, "message": in.Text, "expiresInSeconds": 0, "viewOnce": false}
 	if in.Group != "" {
@@ -142,7 +142,7 @@ func (f *Fake) Say(in channeltest.Incoming) {
 	}
 	from := in.From
 	envelope := object{"dataMessage": content}
-	if in.Own {
+	if in.FromSelf {
 		maps.Copy(content, object{"destination": from, "destinationNumber": from, "destinationUuid": UUID(from)})
 		from = Account
 		envelope = object{"syncMessage": object{"sentMessage": content}}
@@ -165,8 +165,8 @@ func (f *Fake) Say(in channeltest.Incoming) {
 	f.push(string(event))
 }
 
-// Garble implements channeltest.Service.
-func (f *Fake) Garble() {
+// DeliverMalformed implements channeltest.Service.
+func (f *Fake) DeliverMalformed() {
 	for _, event := range []string{`{"envelope":`, `[]`, `{"envelope":{"dataMessage":7}}`, `{"envelope":{"dataMessage":{"message":"from nobody"}}}`} {
 		f.push(event)
 	}

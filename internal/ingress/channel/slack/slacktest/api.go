@@ -130,14 +130,14 @@ func (f *Fake) handleSend(r *http.Request, conversation string, s channeltest.Se
 		message["thread_ts"] = s.Thread
 	}
 	f.mu.Lock()
-	verdict, n := f.Take(s)
+	verdict, n := f.RecordSend(s)
 	if n > 0 {
 		delete(f.status, s.Thread)
 		f.emit(f.record(conversation, with(message, object{"user": BotUser, "bot_id": botID, "ts": f.SentTS(n)})), false)
 	}
 	f.mu.Unlock()
 	switch verdict {
-	case channeltest.Limit:
+	case channeltest.RateLimit:
 		return apiError("ratelimited")
 	case channeltest.Fail:
 		return apiError("service_unavailable")

@@ -26,20 +26,20 @@ const (
 	botID = "B0REINS01"
 )
 
-var cast = channeltest.Cast{
-	Owner: "U0OWNER01", Guest: "U0GUEST01", Stranger: "W0STRANGE", Group: "C0GROUP01", OtherGroup: "G0OTHER01",
+var cast = channeltest.Fixture{
+	Owner: "U0OWNER01", Guest: "U0GUEST01", UnknownSender: "W0STRANGE", Group: "C0GROUP01", OtherGroup: "G0OTHER01",
 	Thread: "1700000000.000100", OwnerTarget: "user:U0OWNER01", GroupTarget: "channel:C0GROUP01", Secret: BotToken,
 	// Typing is false, since a direct message outside a thread has no indicator.
 }
 
-var names = map[string]string{cast.Owner: "Owner", cast.Guest: "Guest", cast.Stranger: "Stranger", BotUser: "reins"}
+var names = map[string]string{cast.Owner: "Owner", cast.Guest: "Guest", cast.UnknownSender: "Stranger", BotUser: "reins"}
 
 // object is a JSON object.
 type object = map[string]any
 
 // Fake is one workspace with the app installed.
 type Fake struct {
-	channeltest.Book
+	channeltest.Recorder
 	// URL is its api_url.
 	URL string
 
@@ -83,8 +83,8 @@ func (f *Fake) Settings() string {
 	return fmt.Sprintf("bot_token: %s, app_token: %s, api_url: %q", BotToken, AppToken, f.URL)
 }
 
-// Cast implements channeltest.Service.
-func (*Fake) Cast() channeltest.Cast { return cast }
+// Fixture implements channeltest.Service.
+func (*Fake) Fixture() channeltest.Fixture { return cast }
 
 // Withhold removes the given scopes from the app's tokens, and restores all others.
 func (f *Fake) Withhold(scopes ...string) {
@@ -131,14 +131,14 @@ func chatOf(conversation string) string {
 
 var escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
-// Say implements channeltest.Service. A mention in a channel arrives as two events. The app_mention
+// Deliver implements channeltest.Service. A mention in a channel arrives as two events. The app_mention
 // lists no files, and comes first if the ID is odd.
-func (f *Fake) Say(m channeltest.Incoming) {
+func (f *Fake) Deliver(m channeltest.Incoming) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	conversation := cmp.Or(m.Group, directChannel(m.From))
 	message := object{"user": m.From, "text": escape.Replace(m.Text), "ts": f.TS(m.ID)}
-	if m.Own {
+	if m.FromSelf {
 		message = with(message, object{"user": BotUser, "bot_id": botID})
 	}
 	if m.Mention {
@@ -179,8 +179,8 @@ func (f *Fake) Event(event string) {
 	f.emit(json.RawMessage(event), false)
 }
 
-// Garble implements channeltest.Service.
-func (f *Fake) Garble() {
+// DeliverMalformed implements channeltest.Service.
+func (f *Fake) DeliverMalformed() {
 	for _, text := range []string{`{"type":"events_api","payl`, `[]`, `null`, ``} {
 		f.Frame(text)
 	}
@@ -189,7 +189,7 @@ func (f *Fake) Garble() {
 	f.Event(`{"type":"message","channel":"` + directChannel(cast.Owner) + `","text":"from nobody"}`)
 }
 
-// Press implements channeltest.Presser.
+// Press implements channeltest.ButtonPresser.
 func (f *Fake) Press(person string, on channeltest.Sent, label string) {
 	n := 1 + slices.IndexFunc(f.Sent(""), func(s channeltest.Sent) bool { return s.Chat == on.Chat && s.Text == on.Text })
 	f.mu.Lock()

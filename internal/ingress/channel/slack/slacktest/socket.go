@@ -55,7 +55,7 @@ func (f *Fake) queueEnvelope(kind string, redelivery bool, payload object) {
 func (f *Fake) push(next *frame) {
 	f.queue = append(f.queue, next)
 	if f.latest != nil {
-		wake.Up(f.latest.wake)
+		wake.Signal(f.latest.wake)
 	}
 }
 

@@ -73,7 +73,7 @@ func (f *Fake) serveActivity(w http.ResponseWriter, r *http.Request) {
 		apiError{http.StatusNotFound, "ConversationNotFound", "Conversation not found."}.write(w)
 		return
 	case kind == "typing":
-		f.Typed(sent.Chat)
+		f.RecordTyping(sent.Chat)
 		w.WriteHeader(http.StatusAccepted)
 		return
 	case kind != "message":
@@ -85,8 +85,8 @@ func (f *Fake) serveActivity(w http.ResponseWriter, r *http.Request) {
 		apiErr.write(w)
 		return
 	}
-	switch verdict, n := f.Take(sent); verdict {
-	case channeltest.Limit:
+	switch verdict, n := f.RecordSend(sent); verdict {
+	case channeltest.RateLimit:
 		w.Header().Set("Retry-After", "1")
 		apiError{http.StatusTooManyRequests, "Throttled", "Too many requests."}.write(w)
 	case channeltest.Fail:

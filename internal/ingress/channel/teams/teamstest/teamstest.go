@@ -47,7 +47,7 @@ type Object = map[string]any
 
 // Fake is the service. It is a channeltest.Service, Presser and Caller.
 type Fake struct {
-	channeltest.Book
+	channeltest.Recorder
 	URL string
 
 	t          testing.TB
@@ -101,16 +101,16 @@ func (f *Fake) Settings() string {
 		AppID, Password, Tenant, f.URL+"/teams", f.URL+"/token", f.URL+"/openid")
 }
 
-// Cast implements channeltest.Service.
-func (f *Fake) Cast() channeltest.Cast {
-	return channeltest.Cast{
-		Owner: Owner, Guest: Guest, Stranger: Stranger, Group: Channel, OtherGroup: GroupChat, Thread: "1690000000000",
+// Fixture implements channeltest.Service.
+func (f *Fake) Fixture() channeltest.Fixture {
+	return channeltest.Fixture{
+		Owner: Owner, Guest: Guest, UnknownSender: Stranger, Group: Channel, OtherGroup: GroupChat, Thread: "1690000000000",
 		OwnerTarget: "user:" + Owner, GroupTarget: "conversation:" + Channel, Secret: Password, Typing: true, Connectionless: true,
 	}
 }
 
-// CallAt implements channeltest.Caller.
-func (f *Fake) CallAt(endpoint string) {
+// SetEndpoint implements channeltest.WebhookSender.
+func (f *Fake) SetEndpoint(endpoint string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.endpoint = endpoint
@@ -143,7 +143,7 @@ func (f *Fake) Activity(m channeltest.Incoming) Object {
 	}
 	self := Object{"id": bot, "name": "Reins"}
 	from := Object{"id": Member(m.From), "aadObjectId": m.From, "name": "Person " + m.From[:1]}
-	if m.Own {
+	if m.FromSelf {
 		from = self
 	}
 	entities := []Object{{"type": "clientInfo", "locale": "en-GB", "platform": "Web"}}
@@ -176,17 +176,17 @@ func (f *Fake) Activity(m channeltest.Incoming) Object {
 	}
 }
 
-// Say implements channeltest.Service.
-func (f *Fake) Say(m channeltest.Incoming) { f.queue <- marshal(f.Activity(m)) }
+// Deliver implements channeltest.Service.
+func (f *Fake) Deliver(m channeltest.Incoming) { f.queue <- marshal(f.Activity(m)) }
 
-// Garble implements channeltest.Service.
-func (f *Fake) Garble() {
+// DeliverMalformed implements channeltest.Service.
+func (f *Fake) DeliverMalformed() {
 	for _, body := range []string{`{"type":"message","from":`, `null`, `[]`, `{"type":"message","conversation":7}`, `{"type":"message","channelId":"msteams"}`} {
 		f.queue <- []byte(body)
 	}
 }
 
-// Press implements channeltest.Presser.
+// Press implements channeltest.ButtonPresser.
 func (f *Fake) Press(person string, on channeltest.Sent, label string) {
 	act := f.pressActivity(person, "message")
 	act["value"] = json.RawMessage(on.Buttons[label])

@@ -57,9 +57,9 @@ func (s *Server) send(r *http.Request, method string, params map[string]string) 
 	if f != nil {
 		return nil, f
 	}
-	verdict, n := s.Take(sent)
+	verdict, n := s.RecordSend(sent)
 	switch verdict {
-	case channeltest.Limit:
+	case channeltest.RateLimit:
 		return nil, &failure{429, "Too Many Requests: retry after 1", object{"retry_after": 1}}
 	case channeltest.Fail:
 		return nil, &failure{code: 500, description: "Internal Server Error"}

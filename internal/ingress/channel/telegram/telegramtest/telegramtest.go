@@ -20,8 +20,8 @@ const (
 	Token   = "7000000001:a-fake-token_for-tests-only"
 )
 
-var fixture = channeltest.Cast{
-	Owner: "5000000001", Guest: "5000000002", Stranger: "5000000003",
+var fixture = channeltest.Fixture{
+	Owner: "5000000001", Guest: "5000000002", UnknownSender: "5000000003",
 	Group: "-1002000000001", OtherGroup: "-1002000000002", Thread: "77",
 	OwnerTarget: "telegram:5000000001", GroupTarget: "-1002000000001", Secret: Token, Typing: true,
 }
@@ -30,7 +30,7 @@ type object = map[string]any
 
 // Server is the fake Bot API. The fixture's Group is a forum.
 type Server struct {
-	channeltest.Book
+	channeltest.Recorder
 	URL string
 	t   testing.TB
 
@@ -67,8 +67,8 @@ func New(t testing.TB) *Server {
 // Settings implements channeltest.Service.
 func (s *Server) Settings() string { return fmt.Sprintf("token: %q, api_url: %q", Token, s.URL) }
 
-// Cast implements channeltest.Service.
-func (s *Server) Cast() channeltest.Cast { return fixture }
+// Fixture implements channeltest.Service.
+func (s *Server) Fixture() channeltest.Fixture { return fixture }
 
 // SetBotID makes the token belong to another bot.
 func (s *Server) SetBotID(bot int64) {
@@ -171,7 +171,7 @@ func (s *Server) call(r *http.Request, method string, params map[string]string) 
 		if params["action"] != "typing" {
 			return nil, badRequest("wrong parameter action in request")
 		}
-		s.Typed(params["chat_id"])
+		s.RecordTyping(params["chat_id"])
 		return true, nil
 	case "sendMessage", "sendPhoto", "sendDocument":
 		return s.send(r, method, params)

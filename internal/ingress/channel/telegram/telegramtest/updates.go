@@ -38,8 +38,8 @@ func (s *Server) wake() {
 	s.changed = make(chan struct{})
 }
 
-// Waiting returns the number of unacknowledged updates and of unanswered button presses.
-func (s *Server) Waiting() (updates, presses int) {
+// Unacknowledged returns the number of unacknowledged updates and of unanswered button presses.
+func (s *Server) Unacknowledged() (updates, presses int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, answered := range s.presses {
@@ -118,9 +118,9 @@ func message(id int, from, in int64) object {
 	return object{"message_id": id, "from": user(from), "chat": chat(in), "date": time.Now().Unix()}
 }
 
-// Say implements channeltest.Service.
-func (s *Server) Say(in channeltest.Incoming) {
-	if in.Own {
+// Deliver implements channeltest.Service.
+func (s *Server) Deliver(in channeltest.Incoming) {
+	if in.FromSelf {
 		return // a bot is never given its own messages
 	}
 	where := parseID(cmp.Or(in.Group, in.From))
@@ -158,15 +158,15 @@ func (s *Server) storeFile(data []byte, file object) object {
 	return file
 }
 
-// Garble implements channeltest.Service.
-func (s *Server) Garble() {
+// DeliverMalformed implements channeltest.Service.
+func (s *Server) DeliverMalformed() {
 	s.Push("message", `"text"`)
 	s.Push("message", `{"message_id":"one","chat":[]}`)
 	s.Push("message", `{"message_id":1,"text":"from nobody"}`)
 	s.Push("callback_query", `{"id":"1","message":null}`)
 }
 
-// Press implements channeltest.Presser.
+// Press implements channeltest.ButtonPresser.
 func (s *Server) Press(person string, on channeltest.Sent, label string) {
 	s.mu.Lock()
 	id := fmt.Sprint(4000000000000000000 + len(s.presses))

@@ -122,7 +122,7 @@ func (f *Fake) handle(p *process, r request) (result, rpcErr object) {
 	case "send":
 		return f.send(r)
 	case "typing":
-		f.Typed(chatName(r.Params.To))
+		f.RecordTyping(chatName(r.Params.To))
 	case "download":
 		if len(f.queue) == 0 || f.queue[0].seq != r.Params.Seq || f.queue[0].file == nil {
 			return nil, rpcError(1, "no such file is on offer")
@@ -152,8 +152,8 @@ func (f *Fake) send(r request) (result, rpcErr object) {
 	if badContent || !messageID.MatchString(post.ID) || !recipient.MatchString(post.To) {
 		return nil, rpcError(1, "server returned error 479")
 	}
-	switch verdict, _ := f.Take(channeltest.Sent{Chat: chatName(post.To), Text: post.Text, File: post.File, Key: post.ID}); verdict {
-	case channeltest.Limit:
+	switch verdict, _ := f.RecordSend(channeltest.Sent{Chat: chatName(post.To), Text: post.Text, File: post.File, Key: post.ID}); verdict {
+	case channeltest.RateLimit:
 		return nil, object{"code": 2, "message": "server returned error 429", "data": object{"seconds": 1}}
 	case channeltest.Fail:
 		return nil, rpcError(2, "server returned error 500")

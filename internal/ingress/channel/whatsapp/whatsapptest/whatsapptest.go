@@ -22,7 +22,7 @@ type object = map[string]any
 
 // Fake is a channeltest.Service.
 type Fake struct {
-	channeltest.Book
+	channeltest.Recorder
 	t       testing.TB
 	command string
 
@@ -78,10 +78,10 @@ func (f *Fake) Install(dir string) {
 	}
 }
 
-// Cast implements channeltest.Service.
-func (f *Fake) Cast() channeltest.Cast {
-	return channeltest.Cast{
-		Owner: "+15550100001", Guest: "+15550100002", Stranger: "+15550100003",
+// Fixture implements channeltest.Service.
+func (f *Fake) Fixture() channeltest.Fixture {
+	return channeltest.Fixture{
+		Owner: "+15550100001", Guest: "+15550100002", UnknownSender: "+15550100003",
 		Group: "120363000000000001@g.us", OtherGroup: "15550100002-1600000000@g.us",
 		OwnerTarget: "whatsapp:+1 (555) 010-0001", GroupTarget: "120363000000000001@g.us",
 		Personal: true, Dedupes: true, Typing: true,
@@ -95,8 +95,8 @@ func jid(name string) string {
 	return name[1:] + "@s.whatsapp.net"
 }
 
-// Say implements channeltest.Service. From may also be a JID.
-func (f *Fake) Say(in channeltest.Incoming) {
+// Deliver implements channeltest.Service. From may also be a JID.
+func (f *Fake) Deliver(in channeltest.Incoming) {
 	queued := queuedMessage{message: object{
 		"id": fmt.Sprintf("3A%018X", in.ID), "chat": jid(in.From), "sender": jid(in.From), "name": "Somebody",
 		"time": time.Now().Truncate(time.Second), "text": in.Text, "addressed": in.Mention,
@@ -104,7 +104,7 @@ func (f *Fake) Say(in channeltest.Incoming) {
 	if in.Group != "" {
 		queued.message["chat"] = in.Group
 	}
-	if in.Own {
+	if in.FromSelf {
 		queued.message["sender"] = jid(Self)
 		queued.message["from_me"] = true
 	}
@@ -115,8 +115,8 @@ func (f *Fake) Say(in channeltest.Incoming) {
 	f.enqueue(queued)
 }
 
-// Garble implements channeltest.Service.
-func (f *Fake) Garble() {
+// DeliverMalformed implements channeltest.Service.
+func (f *Fake) DeliverMalformed() {
 	f.enqueue(queuedMessage{malformed: `{"jsonrpc":"2.0","method":"mess`}, queuedMessage{malformed: `[]`},
 		queuedMessage{message: object{"id": 7, "time": "noon"}}, queuedMessage{message: object{"id": "3A", "chat": "@", "text": "from nobody"}})
 }
