@@ -3,8 +3,6 @@ package plaintext
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"regexp"
 	"strings"
 )
@@ -16,18 +14,7 @@ var assignment = regexp.MustCompile(`^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \
 // ReadDotEnv reads a .env file of NAME=value lines and # comments. A quoted value may span lines.
 // If some lines are malformed, it returns the other lines' values with the error.
 func ReadDotEnv(path string) (map[string]string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(io.LimitReader(f, maxVariablesBytes+1))
-	if err != nil {
-		return nil, err
-	} else if len(data) > maxVariablesBytes {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxVariablesBytes>>20)
-	}
-	text, err := Decode(path, data)
+	text, err := ReadFile(path, maxVariablesBytes)
 	variables := map[string]string{}
 	for n := 1; text != ""; n++ {
 		line, rest, _ := strings.Cut(text, "\n")

@@ -4,6 +4,8 @@ package plaintext
 import (
 	"bytes"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 	"unicode/utf8"
 
@@ -13,6 +15,23 @@ import (
 
 // IsText reports whether data is valid UTF-8 with no NUL byte.
 func IsText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
+
+// ReadFile reads a text file of at most maxBytes, and returns it as Decode does.
+func ReadFile(path string, maxBytes int64) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+	if err != nil {
+		return "", err
+	}
+	if int64(len(data)) > maxBytes {
+		return "", fmt.Errorf("%s is over the limit of %d MiB", path, maxBytes>>20)
+	}
+	return Decode(path, data)
+}
 
 // Decode returns the text of a file in UTF-8, or in UTF-16 with a byte order mark,
 // with every line ending as \n. Its error begins with the file's name and the line.

@@ -12,7 +12,7 @@ import (
 func TestSleepNoticesAClockThatIsSetAndIsOtherwiseIdle(t *testing.T) {
 	for name, want := range map[string]struct {
 		due, step, slept time.Duration
-		checks          int
+		checks           int
 	}{
 		"nothing is due":     {slept: 24 * time.Hour},
 		"on time":            {due: 150 * time.Second, slept: 150 * time.Second, checks: 3},

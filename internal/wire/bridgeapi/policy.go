@@ -1,8 +1,8 @@
 package bridgeapi
 
 import (
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
-	"reins/internal/wire/pattern"
 )
 
 // The patterns of a claim's fields. They are too strict to carry free text.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"reins/internal/wire/pattern"
+	"reins/internal/base/pattern"
 )
 
 const (

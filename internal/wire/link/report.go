@@ -7,11 +7,11 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/credit"
 	"reins/internal/core/run"
 	"reins/internal/wire/bridgeapi"
 	"reins/internal/wire/jobframe"
-	"reins/internal/wire/pattern"
 )
 
 // MaxTextBytes bounds a run's output, and each other text in a report.

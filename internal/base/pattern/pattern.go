@@ -1,4 +1,4 @@
-// Package pattern validates the short strings in reports from agents and runners.
+// Package pattern validates short strings from outside, such as ids and names.
 package pattern
 
 import "regexp"
