@@ -1,14 +1,3 @@
-// Package agent is the model-and-tools loop.
-//
-// Each model turn and each tool result is recorded before the next begins, so
-// the transcript is the loop's whole state: after a crash it reads the
-// transcript and goes on. A tool that changes things is marked as begun before
-// it runs. If it has no result on resuming, it is not run again, and the model
-// is told that its outcome is unknown.
-//
-// The stored transcript is never edited. What a model is shown is derived from
-// it before each request (see view.go), which is how a session mends itself
-// after a cancel, a crash or a change of model.
 package agent
 
 import (

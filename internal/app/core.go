@@ -1,5 +1,3 @@
-// Package app puts a gateway or a runner together from its parts, and starts and
-// stops them in order. No other package knows them all.
 package app
 
 import (

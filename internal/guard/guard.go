@@ -1,10 +1,3 @@
-// Package guard enforces policy, approvals, budgets and the leak check on every run. Around wraps a
-// runtime so that each run gets a run.Guard, and so that credentials are redacted from all that the
-// run streams or records. The subpackages implement the checks, and package bridge serves them over
-// HTTP to agents in other processes.
-//
-// Every decision is written to the audit log before it takes effect, and any error denies the
-// action.
 package guard
 
 import (

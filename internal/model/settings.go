@@ -1,6 +1,3 @@
-// Package model is the client for language models. It speaks the Anthropic Messages and OpenAI chat
-// APIs, and handles streaming, retries and fallback. Callers use run.Message, which is independent
-// of both APIs.
 package model
 
 import (

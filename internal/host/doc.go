@@ -1,0 +1,11 @@
+// Package host groups what Reins does to the machine that it runs on.
+//
+// Package workspace reads and writes files under one root, which no path can leave. Package sandbox
+// starts a child process that can reach only its workspace and what its profile lists, and that
+// never outlives Reins. Package supervisor keeps the programs of outside agents running in that
+// sandbox. Package branch gives a coding agent a private git checkout, and forge opens its pull
+// request.
+//
+// These packages confine an action, but do not decide whether it is allowed. The guard decides that
+// before it calls them.
+package host

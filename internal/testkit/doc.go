@@ -1,0 +1,6 @@
+// Package testkit groups what the tests of several packages share: assertions (expect), and a driver
+// for the built binary (reinstest). A fake of one service lives beside the code that it stands in
+// for, as modeltest does.
+//
+// Only tests and benchmarks may import these packages.
+package testkit
