@@ -122,6 +122,7 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	err = g.open(ctx, declared, engine.Options{
 		Owners:            func(name session.Channel) []string { return owners(g.config.Load())[name] },
 		WhatsAppAllowFrom: func() []string { return g.config.Load().Channels.WhatsAppRecipients() },
+		HasPeers:          func() bool { return !g.node.IsAlone() },
 		CanRun:            g.canRun,
 		OnEnd: func(r run.Run) {
 			counts.RunEnded(r)

@@ -22,7 +22,11 @@ func (node *Node) Serve(server *http.Server) {
 	if node.n == 0 {
 		return
 	}
+	earlier := server.ConnContext
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		if earlier != nil {
+			ctx = earlier(ctx, conn)
+		}
 		if _, ok := conn.(tunnelConn); ok {
 			return context.WithValue(ctx, forwardedKey{}, true)
 		}

@@ -161,8 +161,8 @@ func (node *Node) Start(lead func(context.Context) error, onMembership func(stor
 	}
 }
 
-func (node *Node) renewLease(ctx context.Context, expel bool) error {
-	membership, err := node.opts.Store.RenewLease(ctx, expel)
+func (node *Node) renewLease(ctx context.Context, evict bool) error {
+	membership, err := node.opts.Store.RenewLease(ctx, evict)
 	if err != nil {
 		return err
 	}

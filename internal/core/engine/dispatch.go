@@ -118,10 +118,12 @@ func (d *dispatcher) Start(claims []*store.Claim, more bool, err error) {
 	switch {
 	case err == nil:
 		d.failures = 0
+		e.dispatchErr.Store(nil)
 	case !errors.Is(err, run.ErrStopping):
 		e.opts.Log.Error("runs could not be started, and wait until they can", "err", err)
 		d.retry.Reset(storeBackoff.Delay(d.failures))
 		d.failures++
+		e.dispatchErr.Store(&err)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -130,6 +132,9 @@ func (d *dispatcher) Start(claims []*store.Claim, more bool, err error) {
 		w := newWorker(d.engineCtx, e, c)
 		ahead := e.lastWorker[c.Run.SessionKey]
 		e.workers[w.runID], e.lastWorker[w.sessionKey] = w, w
+		if w.parentID != "" {
+			e.subtasks[w.parentID] = append(e.subtasks[w.parentID], w.runID)
+		}
 		e.slots.acquire(w)
 		e.working.Go(func() { w.begin(ahead) })
 	}
@@ -191,7 +196,15 @@ func (e *Engine) removeWorker(w *worker) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.releaseSlot(w, false)
-	delete(e.workers, w.runID)
+	if e.workers[w.runID] == w { // a stale worker may have been replaced already
+		delete(e.workers, w.runID)
+	}
+	if i := slices.Index(e.subtasks[w.parentID], w.runID); i >= 0 {
+		e.subtasks[w.parentID] = slices.Delete(e.subtasks[w.parentID], i, i+1)
+	}
+	if len(e.subtasks[w.parentID]) == 0 {
+		delete(e.subtasks, w.parentID)
+	}
 	if e.lastWorker[w.sessionKey] == w {
 		delete(e.lastWorker, w.sessionKey)
 	}

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"reins/internal/base/retry"
 	"reins/internal/base/wake"
 	"reins/internal/core/registry"
@@ -43,6 +45,8 @@ type Options struct {
 	// CanRun, if set, reports whether this node may now work on an agent's run. begun is set if the
 	// run was started before. It must not block. Call Wake when its answer changes.
 	CanRun func(agent string, begun bool) bool
+	// HasPeers, if set, reports whether other nodes share the database now. It must not block.
+	HasPeers func() bool
 	// OnEnd, if set, is called for each run that ends. It must not block.
 	OnEnd func(run.Run)
 }
@@ -57,10 +61,15 @@ type Engine struct {
 	draining atomic.Bool
 	stopped  chan struct{}
 	working  sync.WaitGroup
+	// dispatchErr is why the latest try at starting runs failed, or nil.
+	dispatchErr atomic.Pointer[error]
+	probation   *semaphore.Weighted
+	unshared    unsharedText
 
 	mu         sync.Mutex
-	workers    map[string]*worker // by run id
-	lastWorker map[string]*worker // by session key
+	workers    map[string]*worker  // by run id
+	subtasks   map[string][]string // by run id: the ids of its subtasks that have a worker
+	lastWorker map[string]*worker  // by session key
 	slots      slots
 	backlog    bool     // a run may be waiting for a slot
 	demanded   []string // session keys, under OnDemand
@@ -83,6 +92,8 @@ func New(ctx context.Context, opts Options) (*Engine, error) {
 	e := &Engine{opts: opts, store: opts.Store, stopped: make(chan struct{}), workers: map[string]*worker{}, lastWorker: map[string]*worker{}}
 	e.slots = slots{total: opts.ConcurrentRuns, held: map[string]int{}}
 	e.broker = broker{topics: map[string][]*Subscription{}, remoteRuns: map[string]cursor{}}
+	e.subtasks = map[string][]string{}
+	e.probation = semaphore.NewWeighted(probationSlots)
 	e.open.Store(int64(open))
 	if e.store.Shared() {
 		e.watchOtherNodes()
@@ -128,12 +139,18 @@ func (e *Engine) Run(ctx context.Context) {
 // Stopped is closed when Run has drained.
 func (e *Engine) Stopped() <-chan struct{} { return e.stopped }
 
-// Ready returns nil if the engine can accept runs, and otherwise the reason.
+// Ready returns nil if the engine can accept and start runs, and otherwise the reason.
 func (e *Engine) Ready(ctx context.Context) error {
 	if e.draining.Load() {
 		return run.ErrStopping
 	}
-	return e.store.Check(ctx)
+	if err := e.store.Check(ctx); err != nil {
+		return err
+	}
+	if err := e.dispatchErr.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // Load counts the runs that have not ended.

@@ -15,10 +15,10 @@ import (
 func (w *worker) StreamText(delta string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.finished {
+	if w.finished || delta == "" {
 		return
 	}
-	w.say(delta)
+	w.e.shareText(w.runID, w.publishText(delta))
 	if w.stream.unstored() >= flushBytes {
 		w.flushText()
 	} else if w.stream.unstored() > 0 && w.stream.timer == nil {
@@ -30,10 +30,10 @@ func (w *worker) StreamText(delta string) {
 	}
 }
 
-func (w *worker) say(delta string) {
-	if delta != "" {
-		w.e.broker.publish(&Update{Run: w.snapshot, Live: w.stream.add(delta, w.lastSeq)})
-	}
+func (w *worker) publishText(delta string) *LiveText {
+	live := w.stream.add(delta, w.lastSeq)
+	w.e.broker.publish(&Update{Run: w.snapshot, Live: live})
+	return live
 }
 
 // flushText stores the streamed text. It fails only when the run is ending, and the ending stores
@@ -55,6 +55,10 @@ func (w *worker) Record(ctx context.Context, step run.Step) error {
 	w.usage = w.usage.Add(step.Delegated)
 	for _, s := range step.RemoteUsage {
 		w.usage = w.usage.Add(s.Usage)
+	}
+	if w.crashes > 0 && showsProgress(step) {
+		w.crashes = 0
+		defer w.endProbation()
 	}
 	err := w.record(ctx, store.Progress{Step: step})
 	if err != nil {
@@ -83,6 +87,8 @@ func (w *worker) commit(ctx context.Context, p store.Progress) error {
 	p.Usage = w.usage
 	p.Charges = w.charges
 	p.Worked = w.clock.read()
+	p.Idle = w.idle
+	p.Crashes = w.crashes
 	events, err := w.e.store.Record(ctx, w.claim, p)
 	if errors.Is(err, store.ErrStale) {
 		w.stop(err)
@@ -94,9 +100,9 @@ func (w *worker) commit(ctx context.Context, p store.Progress) error {
 		w.stop(store.ErrCancelled)
 	}
 	w.stream.markStored()
+	w.e.shareText(w.runID, nil)
 	w.charges = nil
-	shown := w.claim.Run
-	w.snapshot = &shown
+	w.snapshot = new(w.claim.Run)
 	w.publish(events)
 	return nil
 }
@@ -135,7 +141,8 @@ func (w *worker) Used() run.Usage {
 func (w *worker) Idle(ctx context.Context, state run.State, wait func() error) error {
 	w.idling.Lock()
 	w.waits++
-	err := w.setState(ctx, state, w.clock.pause)
+	err := w.setState(ctx, state, true)
+	w.endProbation()
 	w.e.pauseSlot(w)
 	w.idling.Unlock()
 
@@ -153,14 +160,21 @@ func (w *worker) Idle(ctx context.Context, state run.State, wait func() error) e
 	if err := w.e.reacquireSlot(w); err != nil {
 		return err
 	}
-	return errors.Join(err, w.setState(w.ctx, run.Running, w.clock.resume))
+	return errors.Join(err, w.setState(w.ctx, run.Running, false))
 }
 
-func (w *worker) setState(ctx context.Context, state run.State, setClock func()) error {
+// setState starts or ends a wait. Whether the run is idle matters only for blaming it after a crash,
+// so that alone is worth a write only once the run has been resumed.
+func (w *worker) setState(ctx context.Context, state run.State, idle bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	setClock()
-	if state == w.claim.Run.State {
+	w.idle = idle
+	if idle {
+		w.clock.pause()
+	} else {
+		w.clock.resume()
+	}
+	if state == w.claim.Run.State && (idle == w.claim.Idle || !w.claim.Resumed) {
 		return nil
 	}
 	return w.record(ctx, store.Progress{State: state})

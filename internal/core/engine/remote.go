@@ -4,23 +4,32 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"reins/internal/core/run"
 	"reins/internal/core/store"
 )
 
+// rangesPerRead bounds the runs that are read, and held in memory, at a time.
+const rangesPerRead = 64
+
 // cursor records how much of another node's run has been published on this node.
 type cursor struct {
-	seq  int64
-	live *LiveText
+	seq int64
+	// live is the run's latest message as published, and stored is how much of that is in events.
+	live   *LiveText
+	stored int
+	// run is kept only between a piece of live text and the next event.
+	run *run.Run
 }
 
 // watchOtherNodes makes the engine react to other nodes' events and ready runs.
 func (e *Engine) watchOtherNodes() {
-	e.store.Watch(store.ChangedEvents, e.onRemoteEvents)
-	e.store.Watch(store.ChangedQueue, func(ctx context.Context, _ string) error {
+	e.store.WatchAll(store.ChangedEvents, e.onRemoteChanges)
+	e.store.WatchAll(store.ChangedQueue, func(ctx context.Context, _ []string) error {
 		ready, err := e.store.AnyReady(ctx)
 		if ready {
 			e.Wake()
@@ -32,61 +41,104 @@ func (e *Engine) watchOtherNodes() {
 // SetOpenRuns corrects the number of runs that have not ended, which other nodes change too.
 func (e *Engine) SetOpenRuns(open int) { e.open.Store(int64(open)) }
 
-// onRemoteEvents publishes the events that another node has stored. An empty range means that
-// notifications were lost, so every followed run is read again.
-func (e *Engine) onRemoteEvents(ctx context.Context, span string) error {
-	if span != "" {
-		return e.replayRemote(ctx, store.ParseEventRange(span))
+// onRemoteChanges publishes the events that other nodes have stored, and then the text that they are
+// streaming. An empty key means that notifications were lost, so every followed run is read again.
+func (e *Engine) onRemoteChanges(ctx context.Context, keys []string) error {
+	ranges := map[string]store.EventRange{}
+	add := func(r store.EventRange) {
+		if earlier, ok := ranges[r.RunID]; ok {
+			r.After = min(r.After, earlier.After)
+			r.Through = max(r.Through, earlier.Through)
+		}
+		ranges[r.RunID] = r
 	}
-	var failure error
-	for _, id := range e.broker.followed() {
-		failure = errors.Join(failure, e.replayRemote(ctx, store.EventRange{RunID: id, After: -1, Through: math.MaxInt64}))
+	texts := map[string]sharedText{}
+	for _, key := range keys {
+		if text, ok := parseSharedText(key); ok {
+			texts[text.RunID] = text
+		} else if key != "" {
+			add(store.ParseEventRange(key))
+		} else {
+			for _, id := range e.broker.followed() {
+				add(store.EventRange{RunID: id, Through: math.MaxInt64})
+			}
+		}
 	}
-	return failure
+	err := e.replayRemote(ctx, slices.Collect(maps.Values(ranges)))
+	for _, text := range texts {
+		err = errors.Join(err, e.publishSharedText(ctx, text))
+	}
+	return err
 }
 
-func (e *Engine) replayRemote(ctx context.Context, span store.EventRange) error {
-	at, wanted := e.broker.cursorFor(span)
-	if !wanted {
-		return nil
-	}
-	for at.seq < span.Through {
-		events, err := e.store.Events(ctx, span.RunID, at.seq, int(min(eventPage, span.Through-at.seq)))
-		if err != nil || len(events) == 0 {
-			return err
-		}
-		r, err := e.store.Run(ctx, span.RunID) // read after the events, so that it is final if they include the end
-		if errors.Is(err, store.ErrNotFound) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		for _, event := range events {
-			if event.Stream == run.StreamAssistant {
-				at.live = at.live.with(event)
+// replayRemote publishes the events in some ranges, for the runs that have a listener here.
+func (e *Engine) replayRemote(ctx context.Context, ranges []store.EventRange) error {
+	for len(ranges) > 0 {
+		var reading []store.EventRange
+		cursors := map[string]cursor{}
+		for ; len(ranges) > 0 && len(reading) < rangesPerRead; ranges = ranges[1:] {
+			r := ranges[0]
+			if at, wanted := e.broker.cursorFor(r.RunID, r.After); wanted && at.seq < r.Through {
+				r.After = at.seq
+				cursors[r.RunID] = at
+				reading = append(reading, r)
 			}
-			at.seq = event.Seq
-			u := updateOf(r, event)
-			e.broker.publishRemote(u, at)
-			if u.Last {
-				return nil
+		}
+		if len(reading) == 0 {
+			return nil
+		}
+		found, err := e.store.ReadRanges(ctx, reading, eventPage)
+		if err != nil {
+			return err
+		}
+		for _, f := range found {
+			ended := e.publishRemoteEvents(f, cursors[f.Run.ID])
+			if !ended && len(f.Events) == eventPage { // the range may have more
+				i := slices.IndexFunc(reading, func(r store.EventRange) bool { return r.RunID == f.Run.ID })
+				ranges = append(ranges, reading[i])
 			}
 		}
 	}
 	return nil
 }
 
-// with appends a stored piece of text to the live message. It returns nil if the message's start
-// was missed.
-func (l *LiveText) with(piece run.Event) *LiveText {
+func (e *Engine) publishRemoteEvents(f store.RunEvents, at cursor) (ended bool) {
+	for _, event := range f.Events {
+		u := updateOf(f.Run, event)
+		if event.Stream == run.StreamAssistant {
+			at = at.withStored(event)
+		}
+		at.seq = event.Seq
+		at.run = nil
+		e.broker.publishRemote(u, at)
+		if u.Last {
+			return true
+		}
+	}
+	return false
+}
+
+// withStored adds a stored piece of text to the cursor's message. If the message's start was missed,
+// the cursor has none.
+func (at cursor) withStored(piece run.Event) cursor {
 	var text run.Text
 	_ = json.Unmarshal(piece.Data, &text)
-	if text.Start {
-		l = &LiveText{Message: -int(piece.Seq)} // negative, so that it differs from every number that a local worker uses
-	} else if l == nil {
-		return nil
+	switch {
+	case text.Start:
+		at.live = remoteText(piece.Seq-1, piece.Seq-1, "", text.Delta)
+	case at.live != nil:
+		at.live = remoteText(at.live.since, piece.Seq-1, at.live.Text[:at.stored], text.Delta)
+	default:
+		return at
 	}
-	return &LiveText{Message: l.Message, Text: l.Text + text.Delta, Stored: len(l.Text), After: piece.Seq - 1}
+	at.stored = len(at.live.Text)
+	return at
+}
+
+// remoteText makes the LiveText of another node's message. Its number is negative, so that it differs
+// from every number that a local worker uses.
+func remoteText(since, after int64, stored, rest string) *LiveText {
+	return &LiveText{Message: -1 - int(since), Text: stored + rest, Stored: len(stored), After: after, since: since}
 }
 
 // updateOf pairs an event with its run's state at the time of the event.
@@ -137,31 +189,36 @@ func (b *broker) followed() (ids []string) {
 	return ids
 }
 
-// cursorFor returns where to continue publishing a run's events. wanted is false if nobody listens.
-func (b *broker) cursorFor(span store.EventRange) (at cursor, wanted bool) {
+// cursorFor returns where to continue publishing a run's events, which is after for a run that is new
+// here. wanted is false if nobody listens.
+func (b *broker) cursorFor(runID string, after int64) (at cursor, wanted bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.topics[""])+len(b.topics[span.RunID]) == 0 {
-		delete(b.remoteRuns, span.RunID)
+	if len(b.topics[""])+len(b.topics[runID]) == 0 {
+		delete(b.remoteRuns, runID)
 		return at, false
 	}
-	at, known := b.remoteRuns[span.RunID]
+	at, known := b.remoteRuns[runID]
 	if !known {
-		at.seq = max(0, span.After)
+		at.seq = after
 	}
 	return at, true
 }
 
-// publishRemote publishes an update, unless a local worker has already published it.
+// publishRemote publishes any new text in a cursor, and then the update's event. It does nothing
+// if a local worker has already published that far.
 func (b *broker) publishRemote(u *Update, at cursor) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.remoteRuns[u.Run.ID].seq >= at.seq {
+	was := b.remoteRuns[u.Run.ID]
+	if was.seq > at.seq || was.seq == at.seq && u.Live == nil {
 		return
 	}
-	if u.Event.Stream == run.StreamAssistant && at.live != nil {
+	b.remoteRuns[u.Run.ID] = at
+	if at.live != nil && (was.live == nil || was.live.since != at.live.since || len(was.live.Text) < len(at.live.Text)) {
 		b.deliver(&Update{Run: u.Run, Live: at.live})
 	}
-	b.remoteRuns[u.Run.ID] = at
-	b.deliver(u)
+	if u.Live == nil {
+		b.deliver(u)
+	}
 }

@@ -104,6 +104,7 @@ func (e *Engine) CancelSession(ctx context.Context, rawKey string) ([]string, er
 	}
 	for _, id := range ids {
 		if _, err := e.Cancel(ctx, id); err != nil {
+			_, _ = e.Cancel(ctx, ids[len(ids)-1]) // stops the active run, even if that cannot be stored
 			return nil, err
 		}
 	}

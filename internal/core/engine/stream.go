@@ -17,8 +17,9 @@ const (
 // streamBuffer holds the message that a run is writing.
 type streamBuffer struct {
 	buf     strings.Builder
-	stored  int // bytes of buf that are on disk
-	message int // counts the messages that have ended
+	stored  int   // bytes of buf that are on disk
+	message int   // counts the messages that have ended
+	since   int64 // the last stored event before the message began
 	timer   *time.Timer
 }
 
@@ -29,14 +30,19 @@ type LiveText struct {
 	Text    string // the whole message so far
 	Stored  int    // how much of Text stored events have carried
 	After   int64  // the last stored event's Seq
+
+	since int64 // the last stored event before the message began
 }
 
 func (s *streamBuffer) text() string  { return s.buf.String() }
 func (s *streamBuffer) unstored() int { return s.buf.Len() - s.stored }
 
 func (s *streamBuffer) add(delta string, after int64) *LiveText {
+	if s.buf.Len() == 0 {
+		s.since = after
+	}
 	s.buf.WriteString(delta)
-	return &LiveText{Message: s.message, Text: s.text(), Stored: s.stored, After: after}
+	return &LiveText{Message: s.message, Text: s.text(), Stored: s.stored, After: after, since: s.since}
 }
 
 // unstoredEvent returns the event, if any, that would store the rest of the text.

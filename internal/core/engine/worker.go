@@ -20,12 +20,15 @@ type worker struct {
 	e                     *Engine
 	runID, agentID        string
 	sessionKey, sessionID string
+	parentID              string
 	engineCtx             context.Context // ends only when the gateway stops
 	ctx                   context.Context // ends also on cancel and timeout
 	stop                  context.CancelCauseFunc
 	// agent and runtime are resolved once, and stay the same across sleeps and reloads.
 	agent   run.Agent
 	runtime run.Runtime
+	// endProbation lets the next suspect run, if this run is one. It may be called more than once.
+	endProbation func()
 
 	// Guarded by Engine.mu.
 	hasSlot  bool
@@ -44,6 +47,9 @@ type worker struct {
 	charges  []store.Charge // not yet stored
 	stream   streamBuffer
 	clock    stopwatch
+	// idle and crashes are stored with each step. See probation.go.
+	idle     bool
+	crashes  int
 	finished bool // the runtime has returned, so later text from its goroutines is dropped
 }
 
@@ -55,6 +61,12 @@ func newWorker(engineCtx context.Context, e *Engine, c *store.Claim) *worker {
 	}
 	w.ctx, w.stop = context.WithCancelCause(engineCtx)
 	w.clock.spent = c.Worked
+	w.idle = c.Idle
+	w.crashes = c.Crashes
+	w.endProbation = func() {}
+	if parent := c.Run.Options.Parent; parent != nil {
+		w.parentID = parent.RunID
+	}
 	if c.Cancelled {
 		w.stop(store.ErrCancelled)
 	}
@@ -84,6 +96,7 @@ func (w *worker) work() {
 	}
 	defer w.e.removeWorker(w)
 	defer w.stop(nil)
+	defer w.endProbation()
 	w.mu.Lock()
 	w.finished = true
 	w.mu.Unlock()
@@ -104,7 +117,10 @@ func (w *worker) callRuntime() (result run.Result, err error) {
 		}
 	}()
 	if w.runtime == nil {
-		if err := w.ctx.Err(); err != nil {
+		if err := cmp.Or(w.ctx.Err(), w.claim.Damaged); err != nil {
+			return result, err
+		}
+		if err := w.beginProbation(); err != nil {
 			return result, err
 		}
 		w.agent, w.runtime, err = w.e.opts.Agents.Runtime(w.agentID)
@@ -127,6 +143,7 @@ func (w *worker) suspend() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.clock.pause()
+	w.idle = true // an orderly stop is no crash
 	if err := w.commit(context.WithoutCancel(w.engineCtx), store.Progress{}); err != nil {
 		w.e.opts.Log.Warn("a stopped run's latest usage was not stored", "run", w.runID, "err", err)
 	}
@@ -140,8 +157,8 @@ func (w *worker) finish(result run.Result, failure error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.clock.pause()
-	if w.stream.text() == "" {
-		w.say(result.Output) // listeners that follow text alone must get the reply too
+	if w.stream.text() == "" && result.Output != "" {
+		w.publishText(result.Output) // listeners that follow text alone must get the reply too
 	}
 	r := w.claim.Run
 	r.Usage = w.usage
@@ -152,6 +169,7 @@ func (w *worker) finish(result run.Result, failure error) {
 	}
 	unstored := w.stream.unstoredEvent()
 	w.stream.end()
+	w.e.shareText(w.runID, nil)
 
 	err := w.end(withFinalState(r, failure), result, unstored)
 	if errors.Is(err, store.ErrCancelled) {
@@ -262,35 +280,6 @@ func (e *Engine) publishEnd(ending store.Ending) {
 	for i, event := range ending.Events {
 		e.broker.publish(&Update{Run: &ending.Run, Event: event, Last: i == len(ending.Events)-1})
 	}
-}
-
-// Cancel asks a run to end, and returns its current state. An active run ends a moment later. A run
-// that has already ended is not changed.
-func (e *Engine) Cancel(ctx context.Context, id string) (run.Run, error) {
-	ending, err := e.store.Cancel(ctx, id, func(r run.Run) run.Run { return withFinalState(r, store.ErrCancelled) })
-	if err != nil {
-		return run.Run{}, nameNotFound(err, "run", id)
-	}
-	e.publishEnd(ending)
-
-	return ending.Run, e.stopCancelled(ctx, id)
-}
-
-// stopCancelled stops the worker of a cancelled run. With an empty id, it stops the workers of all
-// cancelled runs.
-func (e *Engine) stopCancelled(ctx context.Context, id string) (err error) {
-	ids := []string{id}
-	if id == "" {
-		ids, err = e.store.Cancelled(ctx)
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for _, id := range ids {
-		if w := e.workers[id]; w != nil {
-			w.stop(store.ErrCancelled)
-		}
-	}
-	return err
 }
 
 // SetVerdict replaces a person's verdict on a run that claimed success.

@@ -3,6 +3,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -190,8 +191,8 @@ func (r *Registry) Find(ctx context.Context, id string) (Entry, error) {
 // Runtime returns an agent with the runtime that carries out its runs.
 func (r *Registry) Runtime(id string) (run.Agent, run.Runtime, error) {
 	e, err := r.Get(id)
-	if err != nil {
-		return run.Agent{}, nil, err
+	if err != nil || e.Damaged != nil {
+		return run.Agent{}, nil, cmp.Or(err, e.Damaged)
 	}
 	return r.current.Load().declared.Runtimes.Resolve(e.Agent.Agent)
 }

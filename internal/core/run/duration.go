@@ -2,6 +2,7 @@ package run
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -35,11 +36,14 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	t, err := time.ParseDuration(string(text))
 	if days, ok := strings.CutSuffix(string(text), "d"); ok {
 		var n uint64
-		n, err = strconv.ParseUint(days, 10, 16)
+		n, err = strconv.ParseUint(days, 10, 64)
 		t = time.Duration(n) * day
+		if n > uint64(math.MaxInt64/day) {
+			t = -1
+		}
 	}
 	if err != nil || t < 0 {
-		return fmt.Errorf("%q is not a duration: write one like 30s, 10m, 2h or 90d", Clip(string(text), 40))
+		return fmt.Errorf("%q is not a duration: write one like 30s, 10m, 2h or 90d, of at most 292 years", Clip(string(text), 40))
 	}
 	*d = Duration(t)
 	return nil

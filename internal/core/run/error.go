@@ -19,6 +19,7 @@ const (
 	CodeQueueFull    Code = "queue_full"
 	CodeUnavailable  Code = "unavailable"
 	CodeStorage      Code = "storage"
+	CodeDamaged      Code = "damaged" // one stored row cannot be decoded
 	CodeInternal     Code = "internal"
 )
 
@@ -38,6 +39,7 @@ const (
 	CodeLeak             Code = "leak_blocked"
 	CodeAgentCrashed     Code = "agent_crashed"
 	CodeInterrupted      Code = "interrupted"
+	CodeCrashLoop        Code = "crash_loop"
 	CodeUndelivered      Code = "undelivered"
 	CodeAgentFailed      Code = "agent_failed"
 	CodeCheckFailed      Code = "check_failed"

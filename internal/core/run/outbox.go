@@ -22,6 +22,8 @@ type OutboxMessage struct {
 	DeliveryProgress
 	// CreatedAt is when it was written, or last retried by hand.
 	CreatedAt, DueAt time.Time
+	// Damaged is set if the stored message cannot be decoded. It must then not be sent.
+	Damaged bool
 }
 
 // OutboxContent is what an OutboxMessage says. The store deletes it once it has been sent.

@@ -11,34 +11,47 @@ import (
 type Agent struct {
 	run.Agent
 	CreatedAt time.Time
+	// Damaged is set if its settings cannot be decoded. The agent must then not run.
+	Damaged error
+}
+
+const selectAgents = `SELECT id, settings, created_at FROM agents ORDER BY created_at DESC, id`
+
+func scanAgent(a *Agent) []any {
+	onDamage := func(cause error) {
+		a.Damaged = damaged("agent "+a.ID, "check all its settings and save them again, or delete it", cause)
+	}
+	return []any{&a.ID, jsonColumn{into: &a.Agent, onDamage: onDamage}, millis{&a.CreatedAt}}
 }
 
 // Agents returns every stored agent, newest first. The registry bounds their number.
 func (s *Store) Agents(ctx context.Context) ([]Agent, error) {
-	return all(s.reader(ctx), func(a *Agent) []any { return []any{&a.ID, jsonColumn{&a.Agent, nil}, millis{&a.CreatedAt}} },
-		`SELECT id, settings, created_at FROM agents ORDER BY created_at DESC, id`)
+	return all(s.reader(ctx), scanAgent, selectAgents)
 }
 
 // PutAgent stores an agent, or replaces its settings.
 func (s *Store) PutAgent(ctx context.Context, a Agent) error {
-	return s.write(ctx, func(tx *tx) error {
+	settings, err := encodeSettings(a.Agent)
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, alone(), func(tx *tx) error {
 		tx.publishToOthers(ChangedAgents, "")
-		return tx.exec(`INSERT INTO agents (id, settings, created_at) VALUES (?, ?, ?)
-			ON CONFLICT (id) DO UPDATE SET settings = excluded.settings`, a.ID, encode(a.Agent), a.CreatedAt)
+		tx.exec(`INSERT INTO agents (id, settings, created_at) VALUES (?, ?, ?)
+			ON CONFLICT (id) DO UPDATE SET settings = excluded.settings`, a.ID, settings, a.CreatedAt)
+		return nil
 	})
 }
 
 // AddAgent stores an agent, unless there is one with its id.
 func (s *Store) AddAgent(ctx context.Context, a Agent) error {
-	return s.write(ctx, func(tx *tx) error {
-		return tx.exec(`INSERT INTO agents (id, settings, created_at) VALUES (?, ?, ?) ON CONFLICT (id) DO NOTHING`, a.ID, encode(a.Agent), a.CreatedAt)
-	})
+	return s.exec(ctx, `INSERT INTO agents (id, settings, created_at) VALUES (?, ?, ?) ON CONFLICT (id) DO NOTHING`, a.ID, encode(a.Agent), a.CreatedAt)
 }
 
 // DeleteAgent removes an agent with its credit, secret, schedules and standing approvals,
 // unless it has runs that have not ended. Its other runs and its sessions stay.
 func (s *Store) DeleteAgent(ctx context.Context, id string) error {
-	return s.write(ctx, func(tx *tx) error {
+	return s.write(ctx, alone().withAccounts(id), func(tx *tx) error {
 		open, err := one(tx, scalar[int], `SELECT count(*) FROM queue WHERE agent = ?`, id)
 		if err != nil {
 			return err
@@ -47,19 +60,15 @@ func (s *Store) DeleteAgent(ctx context.Context, id string) error {
 			return run.Errorf(run.CodeConflict, "agent %q has runs that have not ended (%d): wait for them, or cancel them", id, open)
 		}
 		// A later agent with the same id must inherit nothing.
-		if err := tx.exec(`DELETE FROM credit WHERE agent = ?`, id); err != nil {
-			return err
-		}
-		if err := tx.exec(`DELETE FROM webhooks WHERE agent = ?`, id); err != nil {
-			return err
-		}
-		if err := tx.exec(`UPDATE approvals SET standing = 0 WHERE agent = ? AND standing = 1`, id); err != nil {
-			return err
-		}
+		tx.exec(`DELETE FROM credit WHERE agent = ?`, id)
+		delete(tx.credit, id)
+		tx.exec(`DELETE FROM webhooks WHERE agent = ?`, id)
+		tx.exec(`UPDATE approvals SET standing = 0 WHERE agent = ? AND standing = 1`, id)
 		if err := tx.deleteSchedules("agent", id); err != nil {
 			return err
 		}
 		tx.publishToOthers(ChangedAgents, "")
-		return tx.exec(`DELETE FROM agents WHERE id = ?`, id)
+		tx.exec(`DELETE FROM agents WHERE id = ?`, id)
+		return nil
 	})
 }

@@ -19,23 +19,17 @@ const selectApprovals = `SELECT n, id, run_id, key, request_hash, agent, session
 	coalesce((SELECT runner FROM runs WHERE runs.id = approvals.run_id), '') FROM approvals`
 
 func scanApproval(a *approvalRow) []any {
+	onDamage := func(error) { a.Summary = "(its description is damaged in the database: deny it)" }
 	return []any{
-		&a.n, &a.ID, &a.RunID, &a.Key, &a.Hash, &a.Agent, &a.SessionKey, &a.State, &a.Action, &a.Tool, &a.Grantable, &a.Standing,
-		millis{&a.CreatedAt}, millis{&a.ExpiresAt}, millis{&a.DecidedAt}, &a.DecidedBy, jsonColumn{&a.Summary, &a.size}, &a.Runner,
+		&a.n, &a.ID, &a.RunID, &a.Key, &a.Hash, &a.Agent, &a.SessionKey, &a.State, &a.Action, &a.Tool, flag{&a.Grantable}, flag{&a.Standing},
+		millis{&a.CreatedAt}, millis{&a.ExpiresAt}, millis{&a.DecidedAt}, &a.DecidedBy, jsonColumn{&a.Summary, &a.size, onDamage}, &a.Runner,
 	}
 }
 
 func (a approvalRow) item() (run.Approval, string, int) { return a.Approval, cursor(a.n, ""), a.size }
 
-func bit(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
-}
-
-func (t *tx) auditApproval(a run.Approval, decision, actor, reason string) error {
-	return t.audit(run.AuditEntry{
+func (t *tx) auditApproval(a run.Approval, decision, actor, reason string) {
+	t.audit(run.AuditEntry{
 		Kind: run.AuditApproval, Decision: decision, Actor: actor, Reason: reason,
 		RunID: a.RunID, Agent: a.Agent, Action: a.Action, Tool: a.Tool, Hash: a.Hash, Approval: a.ID,
 	})
@@ -44,7 +38,7 @@ func (t *tx) auditApproval(a run.Approval, decision, actor, reason string) error
 // OpenApproval stores a pending approval. If the same step has already asked about the same action,
 // it returns that approval instead.
 func (s *Store) OpenApproval(ctx context.Context, a run.Approval) (run.Approval, error) {
-	return writeValue(ctx, s, func(tx *tx) (run.Approval, error) {
+	return writeValue(ctx, s, alone(), func(tx *tx) (run.Approval, error) {
 		earlier, err := one(tx, scanApproval, selectApprovals+` WHERE run_id = ? AND key = ? AND request_hash = ?`, a.RunID, a.Key, a.Hash)
 		if !errors.Is(err, ErrNotFound) {
 			return earlier.Approval, err
@@ -58,7 +52,8 @@ func (s *Store) OpenApproval(ctx context.Context, a run.Approval) (run.Approval,
 			return a, run.Errorf(run.CodeConflict, "approval id %q is taken: use a new one", a.ID)
 		}
 		tx.publishToOthers(ChangedApproval, a.ID)
-		return a, tx.auditApproval(a, "requested", "", "")
+		tx.auditApproval(a, "requested", "", "")
+		return a, nil
 	})
 }
 
@@ -73,18 +68,18 @@ type Decision struct {
 // DecideApproval decides a pending approval and returns it. An approval whose time is up expires,
 // whatever the decision. changed is false if it was not pending.
 func (s *Store) DecideApproval(ctx context.Context, id string, d Decision) (a run.Approval, changed bool, err error) {
-	a, err = writeValue(ctx, s, func(tx *tx) (run.Approval, error) {
-		row, err := one(tx, scanApproval, selectApprovals+` WHERE id = ?`, id)
+	a, err = writeValue(ctx, s, alone(), func(tx *tx) (run.Approval, error) {
+		row, err := one(tx, scanApproval, selectApprovals+` WHERE id = ? FOR UPDATE`, id)
 		changed = row.State == run.Pending
 		if !changed {
 			return row.Approval, err
 		}
-		return tx.decide(row.Approval, d)
+		return tx.decide(row.Approval, d), nil
 	})
 	return a, changed && err == nil, err
 }
 
-func (t *tx) decide(a run.Approval, d Decision) (run.Approval, error) {
+func (t *tx) decide(a run.Approval, d Decision) run.Approval {
 	reason := ""
 	a.DecidedAt = run.Now()
 	switch {
@@ -97,49 +92,41 @@ func (t *tx) decide(a run.Approval, d Decision) (run.Approval, error) {
 	}
 	a.State, a.DecidedBy = d.State, d.By
 	t.publishToOthers(ChangedApproval, a.ID)
-	err := t.exec(`UPDATE approvals SET state = ?, standing = ?, decided_at = ?, decided_by = ? WHERE id = ?`, a.State, bit(a.Standing), a.DecidedAt, a.DecidedBy, a.ID)
-	if err != nil {
-		return a, err
-	}
-	return a, t.auditApproval(a, string(a.State), d.By, reason)
+	t.exec(`UPDATE approvals SET state = ?, standing = ?, decided_at = ?, decided_by = ? WHERE id = ?`, a.State, bit(a.Standing), a.DecidedAt, a.DecidedBy, a.ID)
+	t.auditApproval(a, string(a.State), d.By, reason)
+	return a
 }
 
 func (t *tx) expireApprovals(where string, args ...any) error {
-	pending, err := all(t, scanApproval, selectApprovals+` WHERE state = 'pending' AND `+where, args...)
+	pending, err := all(t, scanApproval, selectApprovals+` WHERE state = 'pending' AND `+where+` FOR UPDATE`, args...)
 	for _, row := range pending {
-		if err == nil {
-			_, err = t.decide(row.Approval, Decision{State: run.Expired})
-		}
+		t.decide(row.Approval, Decision{State: run.Expired})
 	}
 	return err
 }
-
-// withdrawApprovals expires what a run that is ending still had pending.
-func (t *tx) withdrawApprovals(runID string) error { return t.expireApprovals(`run_id = ?`, runID) }
 
 // ExpireApprovals expires the approvals whose time ran out while nobody was waiting, as when the
 // gateway was down. If there is no other node, it also expires those that belong to no run, whose
 // RPC clients are gone.
 func (s *Store) ExpireApprovals(ctx context.Context) error {
-	return s.write(ctx, func(tx *tx) error {
+	return s.write(ctx, alone(), func(tx *tx) error {
 		return tx.expireApprovals(`(expires_at <= ? OR run_id = '' AND NOT EXISTS (SELECT 1 FROM nodes WHERE n <> ?))`, time.Now(), tx.node)
 	})
 }
 
 // RevokeApproval revokes a standing approval.
 func (s *Store) RevokeApproval(ctx context.Context, id, by string) (run.Approval, error) {
-	return writeValue(ctx, s, func(tx *tx) (run.Approval, error) {
-		row, err := one(tx, scanApproval, selectApprovals+` WHERE id = ?`, id)
+	return writeValue(ctx, s, alone(), func(tx *tx) (run.Approval, error) {
+		row, err := one(tx, scanApproval, selectApprovals+` WHERE id = ? FOR UPDATE`, id)
 		if err != nil {
 			return row.Approval, err
 		} else if !row.Standing {
 			return row.Approval, run.Errorf(run.CodeConflict, "approval %s does not stand, so there is nothing to revoke", id)
 		}
 		row.Standing = false
-		if err := tx.exec(`UPDATE approvals SET standing = 0 WHERE id = ?`, id); err != nil {
-			return row.Approval, err
-		}
-		return row.Approval, tx.auditApproval(row.Approval, "revoked", by, "")
+		tx.exec(`UPDATE approvals SET standing = 0 WHERE id = ?`, id)
+		tx.auditApproval(row.Approval, "revoked", by, "")
+		return row.Approval, nil
 	})
 }
 

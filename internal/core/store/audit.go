@@ -14,28 +14,43 @@ func headOf(q querier) (audit.Head, error) {
 	return audit.ParseHead(text), err
 }
 
-func (t *tx) audit(entry run.AuditEntry) error {
+// audit adds an entry to the audit log when the batch commits.
+func (t *tx) audit(entry run.AuditEntry) {
+	t.touched = true
+	t.entries = append(t.entries, entry)
+}
+
+// sealAudit links all of a batch's entries to the chain. The chain has one end, which nodes must take
+// in turn, so its lock is taken last and once for the whole batch.
+func (t *tx) sealAudit() error {
+	if len(t.entries) == 0 {
+		return nil
+	}
+	t.touched = true
+	t.lock(lockID("audit"))
+	asked := ask(t, scalar[int64], `SELECT coalesce(max(seq), 0) FROM audit`)
 	head, err := headOf(t)
 	if err != nil {
 		return err
 	}
-	// If somebody has rewound the head, continue after the last row, so that verification finds the
-	// break.
-	last, err := one(t, scalar[int64], `SELECT coalesce(max(seq), 0) FROM audit`)
-	if err != nil {
-		return err
-	}
+	last, err := asked.one()
+	// If somebody has rewound the head, continue after the last row, so that verification finds the break.
 	head.Seq = max(head.Seq, last)
-	r := head.Append(entry)
-	if err := t.exec(`INSERT INTO audit (seq, run_id, body, hash) VALUES (?, ?, ?, ?)`, r.Seq, r.RunID, r.Body, r.Hash); err != nil {
-		return err
+	for _, entry := range t.entries {
+		r := head.Append(entry)
+		t.exec(`INSERT INTO audit (seq, run_id, body, hash) VALUES (?, ?, ?, ?)`, r.Seq, r.RunID, r.Body, r.Hash)
+		head = r.Head
 	}
-	return t.setFact(auditHead, r.String())
+	t.exec(setFact, auditHead, head.String())
+	return err
 }
 
 // Audit adds an entry that is part of no run's step.
 func (s *Store) Audit(ctx context.Context, entry run.AuditEntry) error {
-	return s.write(ctx, func(tx *tx) error { return tx.audit(entry) })
+	return s.write(ctx, interleaved(), func(tx *tx) error {
+		tx.audit(entry)
+		return nil
+	})
 }
 
 // AuditChange records an administrator's change. If failure is set, the change did not happen: it

@@ -1,70 +1,43 @@
 package store
 
 import (
-	"context"
-	"database/sql"
-	"errors"
-	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
-
-	"reins/internal/core/run"
+	"sync"
 )
 
-// dialect is all that differs between the two databases.
+// dialect is what differs between the SQL of the two databases.
 type dialect struct {
 	// types turns a migration's placeholder words into the database's own.
 	types *strings.Replacer
 	// hasVersions is a query that counts the tables named versionTable.
 	hasVersions string
-	numbered    bool // parameters are $1, $2, …
-	shared      bool // between nodes
-	begin       func(*tx) error
-	// shrink, if set, gives the space of deleted rows back to the file system.
-	shrink string
-	// initConn prepares a new connection for the writer.
-	initConn func(context.Context, *sql.Conn) error
-	// batchContext bounds one batch of writes.
-	batchContext func() (context.Context, context.CancelFunc)
-	classify     func(error) errorKind
+	// nextRun is an expression for the number of the next run to be accepted.
+	nextRun string
+	// shared is set for PostgreSQL, which several nodes can use at once.
+	shared   bool
+	classify func(error) errorKind
+
+	bound sync.Map // the results of bind, by query
 }
 
-// bind rewrites a query's ? marks for the database.
-func (d dialect) bind(query string) string {
-	if !d.numbered {
-		return query
+var lockingClause = regexp.MustCompile(`\s+FOR (UPDATE|KEY SHARE)( OF \w+)?( SKIP LOCKED)?`)
+
+// bind rewrites a query for the database. PostgreSQL numbers its parameters. SQLite has no locking
+// clauses, and needs none, because it has only one writer.
+func (d *dialect) bind(query string) string {
+	if text, ok := d.bound.Load(query); ok {
+		return text.(string)
 	}
-	var b strings.Builder
-	for i, part := range strings.Split(query, "?") {
-		if i > 0 {
-			b.WriteString("$" + strconv.Itoa(i))
+	text := lockingClause.ReplaceAllString(query, "")
+	if d.shared {
+		parts := strings.Split(query, "?")
+		for i := 1; i < len(parts); i++ {
+			parts[i] = "$" + strconv.Itoa(i) + parts[i]
 		}
-		b.WriteString(part)
+		text = strings.Join(parts, "")
 	}
-	return b.String()
-}
-
-// errorKind is a kind of failure that has a remedy of its own.
-type errorKind int
-
-const (
-	kindOther errorKind = iota
-	kindDiskFull
-	kindLocked
-	kindCorrupt
-)
-
-var remedies = [...]string{
-	kindOther:    "the database failed: check its disk or server, then try again",
-	kindDiskFull: "the database's disk is full: free some space, then try again",
-	kindLocked:   "the database is locked by another program: end that one's transaction, then try again",
-	kindCorrupt:  "the database is damaged, or is not one: keep a copy of it, and use `reins restore` with a backup",
-}
-
-// explain wraps a database's error in a run.Error that names the remedy.
-func (d dialect) explain(err error) error {
-	if run.CodeOf(err) != run.CodeInternal || errors.Is(err, errDefect) {
-		return err
-	}
-	return fmt.Errorf("%w (%w)", &run.Error{Code: run.CodeStorage, Message: remedies[d.classify(err)]}, err)
+	d.bound.Store(query, text)
+	return text
 }

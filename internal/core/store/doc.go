@@ -2,37 +2,52 @@
 //
 // # Writing
 //
-// A write returns once it is on disk. One goroutine takes every write that is
-// waiting and commits them together, so many share one fsync; it never waits
-// to fill a batch. A write is a function of a transaction. If it fails before
-// changing anything, it alone is refused. If it fails later, the batch is
-// rolled back and each of its writes is tried by itself, so a write function
-// must be safe to call twice. Readers have connections of their own.
+// A write is a function of a transaction, and returns once it is on disk. One goroutine takes all
+// the writes that are waiting and commits them as one batch, so they share an fsync. It never waits
+// for a batch to fill. Readers have connections of their own.
+//
+// A write that fails before it has changed anything is refused alone. If it fails later, the batch is
+// rolled back and each write is tried by itself. A write function must therefore be safe to call
+// more than once.
+//
+// # Round trips
+//
+// PostgreSQL is a network away, so statements are pipelined. tx.exec and ask only queue a statement.
+// The queue is sent when a write needs a result, and by then every other write of the batch has
+// queued its own reads. A write that asks for all its reads first, and then only changes rows, adds
+// no round trip to its batch, which takes two in all. On SQLite, each statement runs at once.
+//
+// # Locking
+//
+// Nodes write at the same time. Each write has a scope that names what it reads and then changes,
+// such as a session or an agent's account. A batch locks all its scopes first, in a fixed order, so
+// batches do not deadlock. Rare writes lock single rows with FOR UPDATE instead. If those deadlock,
+// PostgreSQL aborts one batch, and it is tried again.
 //
 // # The queue
 //
-// Every run that has not ended has a row in the queue, with one of three
-// statuses:
+// Every run that has not ended has a row in the queue, with one of three statuses:
 //
 //	blocked   an earlier run of its session has not ended
 //	ready     it is first in its session, and nobody works on it
 //	claimed   a worker has it
 //
-// Ending a run deletes its row and readies the next of its session, in the
-// same transaction as the run's outcome. Order within a session therefore
-// needs no memory, and holds across restarts.
+// The transaction that ends a run deletes its row, and makes the next run of its session ready. The
+// order within a session therefore needs no memory, and holds across restarts. The transaction that
+// makes a run ready also claims it if there is a free slot. Nodes claim with SKIP LOCKED, so they
+// never wait for each other's runs.
 //
-// The transaction that makes a run ready also claims it, if there is room; see Dispatch.
+// # Fencing
 //
-// Each claim has a number, and a worker's every write names it. A worker whose
-// run was released and claimed again gets ErrStale and can change nothing.
-// Each step has a number too, so a step whose commit was not confirmed can be
-// sent again without being stored twice.
+// Each claim has a number, and every write of a worker includes it. A worker whose run was released
+// gets ErrStale, and can change nothing. Each step has a number too, so a step whose commit was not
+// confirmed can be sent again without being stored twice.
 //
-// # Several nodes
+// A node has a row in the table nodes while it lives, and each of its batches holds a share lock on
+// that row. Once the row is deleted, the node's claims are free and its writes are refused.
 //
-// On PostgreSQL each node's writer takes a lock for the length of its transaction, so
-// writes are serial there too. A node has a row in nodes while it lives. Once that is
-// gone its claims are free, and each of its transactions is refused at the start.
-// What a transaction changed reaches the others by NOTIFY, if it commits; see Watch.
+// # Damaged rows
+//
+// A JSON column that cannot be decoded never fails a query. The row is returned with what could be
+// read, and is marked or given a placeholder, so that only what depends on that row fails.
 package store

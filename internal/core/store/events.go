@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,34 +11,40 @@ import (
 	"reins/internal/core/run"
 )
 
-func (t *tx) addEvents(n int64, events []run.Event) ([]run.Event, error) {
-	if len(events) == 0 {
-		return nil, nil
-	}
-	seq, err := one(t, scalar[int64], `SELECT coalesce(max(seq), 0) FROM events WHERE run = ?`, n)
-	if err != nil {
-		return nil, err
-	}
+// lastEventSeq is an expression for the number of the last event of a row of the queue.
+const lastEventSeq = `(SELECT coalesce(max(seq), 0) FROM events WHERE events.run = queue.run)`
+
+// eventsPerInsert bounds the rows of one statement, and so the number of prepared statements.
+const eventsPerInsert = 4
+
+// addEvents stores events, numbered from lastSeq on, and returns them.
+func (t *tx) addEvents(n, lastSeq int64, events []run.Event) []run.Event {
 	events = slices.Clone(events)
-	for i := range events {
-		e := &events[i]
-		e.Seq = seq + int64(i) + 1
-		err := t.exec(`INSERT INTO events (run, seq, stream, created_at, data) VALUES (?, ?, ?, ?, ?)`, n, e.Seq, e.Stream, e.Time, encode(e.Data))
-		if err != nil {
-			return nil, err
+	for some := range slices.Chunk(events, eventsPerInsert) {
+		var args []any
+		for i := range some {
+			lastSeq++
+			some[i].Seq = lastSeq
+			args = append(args, n, lastSeq, string(some[i].Stream), some[i].Time, encode(some[i].Data))
 		}
+		t.exec(`INSERT INTO events (run, seq, stream, created_at, data) VALUES (?, ?, ?, ?, ?)`+strings.Repeat(`, (?, ?, ?, ?, ?)`, len(some)-1), args...)
 	}
-	return events, nil
+	return events
 }
 
 func scanEvent(e *run.Event) []any {
-	return []any{&e.Seq, &e.Stream, millis{&e.Time}, jsonColumn{&e.Data, nil}}
+	return []any{&e.Seq, &e.Stream, millis{&e.Time}, rawColumn(&e.Data)}
 }
 
-func (t *tx) lastEvents(n int64, count int) ([]run.Event, error) {
-	events, err := all(t, scanEvent, `SELECT seq, stream, created_at, data FROM events WHERE run = ? ORDER BY seq DESC LIMIT ?`, n, count)
+func lastEvents(q querier, n int64, count int) ([]run.Event, error) {
+	events, err := all(q, scanEvent, `SELECT seq, stream, created_at, data FROM events WHERE run = ? ORDER BY seq DESC LIMIT ?`, n, count)
 	slices.Reverse(events)
 	return events, err
+}
+
+// LastEvents returns up to count of a claimed run's latest events, oldest first.
+func (s *Store) LastEvents(ctx context.Context, c *Claim, count int) ([]run.Event, error) {
+	return lastEvents(s.reader(ctx), c.n, count)
 }
 
 const selectEvents = `SELECT seq, stream, created_at, data FROM events WHERE run = (SELECT n FROM runs WHERE id = ?) AND seq > ? ORDER BY seq LIMIT ?`
@@ -74,4 +81,45 @@ func ParseEventRange(text string) (s EventRange) {
 		s.RunID = parts[2]
 	}
 	return s
+}
+
+// RunEvents is a run with some of its events.
+type RunEvents struct {
+	Run    run.Run
+	Events []run.Event
+}
+
+type rangeRow struct {
+	runID string
+	run.Event
+}
+
+// ReadRanges reads the first events of several runs' ranges, up to limit for each, in two queries. A
+// run is read after its events, so it is final if they include its end. Runs with no event in their
+// range are left out. It works only on PostgreSQL.
+func (s *Store) ReadRanges(ctx context.Context, ranges []EventRange, limit int) ([]RunEvents, error) {
+	var ids []string
+	var after, through []int64
+	for _, r := range ranges {
+		ids = append(ids, r.RunID)
+		after = append(after, r.After)
+		through = append(through, min(r.Through, r.After+int64(limit)))
+	}
+	rows, err := all(s.reader(ctx), func(r *rangeRow) []any { return append(scanEvent(&r.Event), &r.runID) },
+		`SELECT found.*, wanted.id FROM unnest(CAST(? AS TEXT[]), CAST(? AS BIGINT[]), CAST(? AS BIGINT[])) AS wanted (id, after, through),
+		LATERAL (SELECT seq, stream, created_at, data FROM events WHERE run = (SELECT n FROM runs WHERE runs.id = wanted.id)
+			AND seq > wanted.after AND seq <= wanted.through ORDER BY seq) AS found`, ids, after, through)
+	if len(rows) == 0 {
+		return nil, err
+	}
+	events := map[string][]run.Event{}
+	for _, r := range rows {
+		events[r.runID] = append(events[r.runID], r.Event)
+	}
+	runs, err := all(s.reader(ctx), scanRun, selectRuns+` WHERE id = ANY (?) ORDER BY n`, slices.Collect(maps.Keys(events)))
+	found := make([]RunEvents, len(runs))
+	for i, r := range runs {
+		found[i] = RunEvents{r.Run, events[r.ID]}
+	}
+	return found, err
 }

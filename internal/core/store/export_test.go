@@ -3,17 +3,16 @@ package store
 import "context"
 
 // ExecOnWriter runs a statement on the writer's own connection.
-func (s *Store) ExecOnWriter(ctx context.Context, query string) error {
-	return s.write(ctx, func(tx *tx) error { return tx.exec(query) })
-}
+func (s *Store) ExecOnWriter(ctx context.Context, query string) error { return s.exec(ctx, query) }
 
 // FirstFormat is the script that makes SQLite's tables as they first were.
 func FirstFormat() string { return sqliteDialect().upgrade(0, 1) }
 
 // Claim is one look for runs, as a Dispatcher's.
 func (s *Store) Claim(ctx context.Context, capacity Capacity) ([]*Claim, error) {
-	return writeValue(ctx, s, func(tx *tx) ([]*Claim, error) {
-		claims, _, err := tx.claimReady(capacity)
-		return claims, err
+	return writeValue(ctx, s, alone(), func(tx *tx) ([]*Claim, error) {
+		c := &claimer{shouldLook: true, capacity: &capacity, taken: map[string]int{}}
+		err := c.claimReady(tx)
+		return c.claims, err
 	})
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -22,7 +23,7 @@ const (
 
 	ChangedNodes    Topic = "n"
 	ChangedQueue    Topic = "q"
-	ChangedEvents   Topic = "e" // a Span
+	ChangedEvents   Topic = "e" // an EventRange, or text that is being streamed
 	ChangedApproval Topic = "p" // an approval
 	ChangedOutbox   Topic = "o" // a channel
 	ChangedChannel  Topic = "h" // a channel whose status has changed
@@ -46,7 +47,7 @@ func (t *tx) publish(topic Topic, key string) {
 }
 
 func (t *tx) publishToOthers(topic Topic, key string) {
-	if c := (change{topic, key, true}); t.w.db.dialect.shared && (key != "" || !slices.Contains(t.changes, c)) {
+	if c := (change{topic, key, true}); t.dialect.shared && (key != "" || !slices.Contains(t.changes, c)) {
 		t.changes = append(t.changes, c)
 	}
 }
@@ -76,12 +77,23 @@ func newFeed() *feed {
 // is closed. The key "" means that anything may have changed, because notifications were lost or an
 // earlier call failed.
 func (s *Store) Watch(topic Topic, changed func(ctx context.Context, key string) error) {
+	s.WatchAll(topic, func(ctx context.Context, keys []string) (err error) {
+		for _, key := range keys {
+			err = errors.Join(err, changed(ctx, key))
+		}
+		return err
+	})
+}
+
+// WatchAll is Watch for a watcher that takes all the keys that have piled up at once.
+func (s *Store) WatchAll(topic Topic, changed func(ctx context.Context, keys []string) error) {
 	f, w := s.feed, &watcher{ready: make(chan struct{}, 1)}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.watchers[topic] = append(f.watchers[topic], w)
 	f.watching.Go(func() {
-		for retry := (<-chan time.Time)(nil); ; {
+		var retry <-chan time.Time
+		for {
 			var keys []string
 			select {
 			case <-f.ctx.Done():
@@ -93,10 +105,8 @@ func (s *Store) Watch(topic Topic, changed func(ctx context.Context, key string)
 				keys, w.unread = w.unread, nil
 				f.mu.Unlock()
 			}
-			for _, key := range keys {
-				if changed(f.ctx, key) != nil && retry == nil {
-					retry = time.After(time.Second)
-				}
+			if changed(f.ctx, keys) != nil && retry == nil {
+				retry = time.After(time.Second)
 			}
 		}
 	})

@@ -32,7 +32,7 @@ func (s *Store) Imported(ctx context.Context, name string) (last Import, err err
 
 // MarkImported replaces the record with a name.
 func (s *Store) MarkImported(ctx context.Context, name string, i Import) error {
-	return s.write(ctx, func(tx *tx) error { return tx.setFact(importFact+name, string(run.JSON(i))) })
+	return s.exec(ctx, setFact, importFact+name, string(run.JSON(i)))
 }
 
 // hasTurns looks for a message that a run wrote. Imported messages have no run id.
@@ -48,7 +48,7 @@ func (s *Store) HasTurns(ctx context.Context, sessionID string) (bool, error) {
 
 // BeginImport is MarkImported that also empties the session's transcript, unless it HasTurns.
 func (s *Store) BeginImport(ctx context.Context, name string, i Import) error {
-	return s.write(ctx, func(tx *tx) error {
+	return s.write(ctx, alone(), func(tx *tx) error {
 		if used, err := hasTurns(tx, i.Session); err != nil {
 			return err
 		} else if used {
@@ -56,30 +56,26 @@ func (s *Store) BeginImport(ctx context.Context, name string, i Import) error {
 		}
 		// A queued run has stored its attachments but no message yet, so keep the files in that
 		// case.
-		if err := tx.exec(`DELETE FROM files WHERE session_id = ? AND NOT EXISTS
-			(SELECT 1 FROM queue JOIN sessions ON sessions.key = queue.session_key WHERE sessions.id = ?)`, i.Session, i.Session); err != nil {
-			return err
-		}
-		if err := tx.exec(`DELETE FROM messages WHERE session_id = ?`, i.Session); err != nil {
-			return err
-		}
-		return tx.setFact(importFact+name, string(run.JSON(i)))
+		tx.exec(`DELETE FROM files WHERE session_id = ? AND NOT EXISTS
+			(SELECT 1 FROM queue JOIN sessions ON sessions.key = queue.session_key WHERE sessions.id = ?)`, i.Session, i.Session)
+		tx.exec(`DELETE FROM messages WHERE session_id = ?`, i.Session)
+		tx.exec(setFact, importFact+name, string(run.JSON(i)))
+		return nil
 	})
 }
 
 // ImportMessages adds messages to a transcript, each with its own Time, and their files.
 func (s *Store) ImportMessages(ctx context.Context, sessionID string, messages []run.Message, files []run.File) error {
-	return s.write(ctx, func(tx *tx) error {
+	return s.write(ctx, alone(), func(tx *tx) error {
 		last, err := one(tx, scalar[int64], `SELECT coalesce(max(seq), 0) FROM messages WHERE session_id = ?`, sessionID)
 		if err != nil {
 			return err
 		}
 		for i, m := range messages {
-			if err := tx.exec(`INSERT INTO messages (session_id, seq, run_id, created_at, body) VALUES (?, ?, '', ?, ?)`,
-				sessionID, last+int64(i)+1, m.Time, encode(m)); err != nil {
-				return err
-			}
+			tx.exec(`INSERT INTO messages (session_id, seq, run_id, created_at, body) VALUES (?, ?, '', ?, ?)`,
+				sessionID, last+int64(i)+1, m.Time, encode(m))
 		}
-		return tx.addFiles(sessionID, files)
+		tx.addFiles(sessionID, files)
+		return nil
 	})
 }

@@ -76,7 +76,7 @@ func (s *snapshot) inspectPostgres(in *Inspection) error {
 }
 
 func (s *snapshot) inspectAgents(in *Inspection) (err error) {
-	in.Agents, err = all(s, func(a *Agent) []any { return []any{jsonColumn{&a.Agent, nil}, &a.ID} }, `SELECT settings, id FROM agents ORDER BY id`)
+	in.Agents, err = all(s, scanAgent, selectAgents)
 	if err != nil {
 		return err
 	}

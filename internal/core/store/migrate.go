@@ -33,7 +33,7 @@ func (s *Store) migrate(ctx context.Context) error {
 	if have, err := s.dialect.version(s.reader(ctx)); err != nil || have == latest {
 		return err
 	}
-	return s.write(ctx, func(tx *tx) error {
+	return s.write(ctx, scope{schema: true}, func(tx *tx) error {
 		have, err := s.dialect.version(tx)
 		if err != nil {
 			return err
@@ -43,7 +43,7 @@ func (s *Store) migrate(ctx context.Context) error {
 }
 
 // upgrade returns the script that takes the tables from one version to another.
-func (d dialect) upgrade(from, to int) string {
+func (d *dialect) upgrade(from, to int) string {
 	script := `CREATE TABLE IF NOT EXISTS ` + versionTable + ` (version INTEGER PRIMARY KEY, applied_at BIGINT NOT NULL);`
 	for i, file := range migrations()[from:to] {
 		text, _ := migrationFiles.ReadFile(file) // it has just been listed
@@ -53,7 +53,7 @@ func (d dialect) upgrade(from, to int) string {
 }
 
 // version returns how many migrations have been applied, and refuses more than are known.
-func (d dialect) version(q querier) (int, error) {
+func (d *dialect) version(q querier) (int, error) {
 	if tables, err := one(q, scalar[int], d.hasVersions); err != nil || tables == 0 {
 		return 0, err
 	}

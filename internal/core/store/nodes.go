@@ -1,8 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -34,10 +35,13 @@ type Node struct {
 	Silence                time.Duration
 }
 
-func nodes(q querier) ([]Node, error) {
-	return all(q, func(n *Node) []any {
-		return []any{&n.N, &n.Name, &n.DataDirID, &n.Version, &n.KeyDigest, &n.TokenDigest, &n.MayLead, millis{&n.JoinedAt}, &n.Silence}
-	}, `SELECT n, name, home, version, key_digest, token_digest, may_lead, joined_at, (`+serverNow+` - seen_at) * 1000000 FROM nodes ORDER BY n`)
+// membershipLock is taken by every write that adds or removes a node, or releases its runs.
+const membershipLock = "membership"
+
+func askNodes(q querier) *result[Node] {
+	return ask(q, func(n *Node) []any {
+		return []any{&n.N, &n.Name, &n.DataDirID, &n.Version, &n.KeyDigest, &n.TokenDigest, flag{&n.MayLead}, millis{&n.JoinedAt}, (*int64)(&n.Silence)}
+	}, `SELECT n, name, data_dir_id, version, key_digest, token_digest, may_lead, joined_at, (`+serverNow+` - seen_at) * 1000000 FROM nodes ORDER BY n`)
 }
 
 // Shared reports whether other nodes can use the database too.
@@ -48,7 +52,7 @@ func (s *Store) Nodes(ctx context.Context) (living []Node, err error) {
 	if !s.Shared() {
 		return nil, nil
 	}
-	listed, err := nodes(s.reader(ctx))
+	listed, err := askNodes(s.reader(ctx)).all()
 	for _, n := range listed {
 		if n.Silence < LeaseDuration {
 			living = append(living, n)
@@ -62,22 +66,22 @@ func (s *Store) Nodes(ctx context.Context) (living []Node, err error) {
 // hears of other nodes' changes, and calls receive with each message for this node, or with "" if
 // some may have been lost. An evicted node cannot write.
 func (s *Store) Join(ctx context.Context, self Node, clash func(Node) error, receive func(message string)) (int64, error) {
-	n, err := writeValue(ctx, s, func(tx *tx) (int64, error) {
-		others, err := nodes(tx)
+	n, err := writeValue(ctx, s, alone(membershipLock), func(tx *tx) (int64, error) {
+		others, err := askNodes(tx).all()
 		for _, other := range others {
 			if err == nil && other.Silence < LeaseDuration {
 				err = clash(other)
 			}
 		}
-		if err == nil {
-			err = tx.exec(`DELETE FROM nodes WHERE home = ? OR name = ?`, self.DataDirID, self.Name)
-		}
 		if err != nil {
 			return 0, err
 		}
+		tx.exec(`DELETE FROM nodes WHERE data_dir_id = ? OR name = ?`, self.DataDirID, self.Name)
+		tx.exec(clearMailbox)
 		tx.publishToOthers(ChangedNodes, "")
-		return one(tx, scalar[int64], `INSERT INTO nodes (name, home, version, key_digest, token_digest, may_lead, joined_at, seen_at)
-			VALUES (?, ?, ?, ?, ?, ?, ?, `+serverNow+`) RETURNING n`, self.Name, self.DataDirID, self.Version, self.KeyDigest, self.TokenDigest, bit(self.MayLead), run.Now())
+		return one(tx, scalar[int64], `INSERT INTO nodes (name, data_dir_id, version, key_digest, token_digest, may_lead, polls, joined_at, seen_at)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, `+serverNow+`) RETURNING n`,
+			self.Name, self.DataDirID, self.Version, self.KeyDigest, self.TokenDigest, bit(self.MayLead), bit(s.pooled), run.Now())
 	})
 	if err != nil {
 		return 0, err
@@ -100,56 +104,75 @@ type Membership struct {
 // expired, and releases their runs. It evicts nobody if this node has itself been silent for
 // MaxOwnSilence, because the database may have been paused.
 func (s *Store) RenewLease(ctx context.Context, evict bool) (Membership, error) {
-	return writeValue(ctx, s, func(tx *tx) (membership Membership, err error) {
-		listed, err := nodes(tx)
-		if err == nil {
-			err = tx.exec(`UPDATE nodes SET seen_at = `+serverNow+` WHERE n = ?`, tx.node)
-		}
-		lapsed := slices.ContainsFunc(listed, func(n Node) bool { return n.N == tx.node && n.Silence >= MaxOwnSilence })
-		for _, n := range listed {
-			if !evict || lapsed || n.Silence < LeaseDuration {
-				membership.Nodes = append(membership.Nodes, n)
-				continue
-			}
-			membership.Evicted = append(membership.Evicted, n)
-			if err == nil {
-				err = tx.removeNode(n.N)
-			}
-		}
-		if err == nil {
-			membership.Open, err = tx.countOpen()
-		}
-		if err == nil {
-			membership.Ready, err = anyReady(tx)
-		}
-		return membership, err
+	// While it evicts nobody, which is nearly always, a renewal adds no round trip to its batch.
+	m, err := writeValue(ctx, s, interleaved(), func(tx *tx) (m Membership, err error) {
+		listed := askNodes(tx)
+		tx.exec(`UPDATE nodes SET seen_at = `+serverNow+` WHERE n = ?`, tx.node)
+		counts := ask(tx, func(m *Membership) []any { return []any{&m.Open, flag{&m.Ready}} }, `SELECT (`+countOpen+`), EXISTS (`+selectReady+`)`)
+		m, err = counts.one()
+		m.Nodes = listed.rows
+		return m, err
 	})
+	expired := func(n Node) bool { return n.Silence >= LeaseDuration }
+	lapsed := func(n Node) bool { return n.N == s.writer.node.Load() && n.Silence >= MaxOwnSilence }
+	if err != nil || !evict || !slices.ContainsFunc(m.Nodes, expired) || slices.ContainsFunc(m.Nodes, lapsed) {
+		return m, err
+	}
+	gone, err := writeValue(ctx, s, alone(membershipLock), func(tx *tx) ([]int64, error) {
+		// This waits for each such node's open transaction, and spares a node that has renewed after all.
+		return tx.removeNodes(`seen_at <= `+serverNow+` - ? AND n = ANY (?)`, LeaseDuration.Milliseconds(), numbersOf(m.Nodes, expired))
+	})
+	m.Nodes = slices.DeleteFunc(m.Nodes, func(n Node) bool {
+		if slices.Contains(gone, n.N) {
+			m.Evicted = append(m.Evicted, n)
+		}
+		return slices.Contains(gone, n.N)
+	})
+	return m, err
+}
+
+func numbersOf(nodes []Node, match func(Node) bool) (numbers []int64) {
+	for _, n := range nodes {
+		if match(n) {
+			numbers = append(numbers, n.N)
+		}
+	}
+	return numbers
 }
 
 // Leave removes this node and releases its runs at once. The node cannot write afterwards.
 func (s *Store) Leave(ctx context.Context) error {
-	return s.write(ctx, func(tx *tx) error { return tx.removeNode(tx.node) })
-}
-
-func (t *tx) removeNode(node int64) error {
-	t.publishToOthers(ChangedNodes, "")
-	if err := t.exec(`DELETE FROM nodes WHERE n = ?`, node); err != nil {
+	return s.write(ctx, alone(membershipLock), func(tx *tx) error {
+		_, err := tx.removeNodes(`n = ?`, tx.node)
 		return err
-	}
-	return t.release(node, nil)
+	})
 }
 
-// fence refuses every write of an evicted node.
-func (t *tx) fence() error {
+// removeNodes removes the nodes that match, releases their runs, and returns their numbers.
+func (t *tx) removeNodes(where string, args ...any) ([]int64, error) {
+	gone, err := all(t, scalar[int64], `DELETE FROM nodes WHERE `+where+` RETURNING n`, args...)
+	if len(gone) == 0 {
+		return nil, err
+	}
+	t.publishToOthers(ChangedNodes, "")
+	t.exec(clearMailbox)
+	return gone, t.release(gone[0], nil)
+}
+
+var errEvicted = fmt.Errorf("%w", run.ErrStopping)
+
+// fence fails the batch if this node has been evicted. Otherwise its lock on the node's row makes an
+// eviction wait until the batch has ended.
+func (t *tx) fence() {
 	if t.node == 0 {
+		return
+	}
+	t.send(statement{`SELECT 1 FROM nodes WHERE n = ? FOR KEY SHARE`, []any{t.node}, func(r rows) error {
+		if !r.Next() {
+			return cmp.Or(r.Err(), errEvicted)
+		}
 		return nil
-	}
-	_, err := one(t, scalar[int], `SELECT 1 FROM nodes WHERE n = ?`, t.node)
-	if errors.Is(err, ErrNotFound) {
-		t.w.evict()
-		return run.ErrStopping
-	}
-	return err
+	}})
 }
 
 // Evicted is closed when this node finds that it has been evicted.

@@ -1,15 +1,18 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"reins/internal/base/wake"
-
 	"github.com/jackc/pgx/v5"
+
+	"reins/internal/base/retry"
+	"reins/internal/base/wake"
 )
 
 // MaxMessageBytes is the most that PostgreSQL takes in a notification.
@@ -19,47 +22,103 @@ const MaxMessageBytes = 7999
 // database, so the name includes the schema.
 const channel = `'reins_' || left(md5(current_schema()), 12)`
 
-// notify sends the transaction's changes to the other nodes, who get them if it commits.
-// A notification is the sender's number, and then a line for each change.
-func (t *tx) notify() error {
-	for rest := t.changes; len(rest) > 0 && t.w.db.dialect.shared; {
-		text := strconv.AppendInt(nil, t.node, 10)
-		for ; len(rest) > 0 && len(text)+2+len(rest[0].key) <= MaxMessageBytes; rest = rest[1:] {
-			text = append(append(append(text, '\n'), rest[0].topic...), rest[0].key...)
+const clearMailbox = `DELETE FROM mailbox WHERE node NOT IN (SELECT n FROM nodes)`
+
+// notification is the statement that sends text from one node to another, or to all others if to is
+// 0. Nodes that listen get it by NOTIFY, and nodes that poll get it in their mailbox.
+func notification(from, to int64, text string) statement {
+	suffix := ""
+	if to != 0 {
+		suffix = "_" + strconv.FormatInt(to, 10)
+	}
+	return statement{
+		query: `WITH message AS (SELECT CAST(? AS TEXT) AS body), posted AS (
+			INSERT INTO mailbox (node, direct, body) SELECT n, ?, body FROM nodes, message WHERE polls = 1 AND n <> ? AND CAST(? AS BIGINT) IN (0, n)
+		) SELECT pg_notify(` + channel + ` || ?, body) FROM message`,
+		args: normalizeArgs([]any{text, bit(to != 0), from, to, suffix}),
+	}
+}
+
+// broadcasts packs changes into as few notifications as will hold them. Each is the sender's number,
+// and then a line for each change.
+func broadcasts(from int64, changes []change) (statements []statement) {
+	for len(changes) > 0 {
+		text := strconv.AppendInt(nil, from, 10)
+		for first := true; len(changes) > 0 && (first || len(text)+2+len(changes[0].key) <= MaxMessageBytes); first = false {
+			text = append(append(append(text, '\n'), changes[0].topic...), changes[0].key...)
+			changes = changes[1:]
 		}
-		if err := t.exec(`SELECT pg_notify(`+channel+`, ?)`, string(text)); err != nil {
-			return err
+		statements = append(statements, notification(from, 0, string(text)))
+	}
+	return statements
+}
+
+// notify sends the batch's changes to the other nodes, who get them if it commits.
+func (t *tx) notify() {
+	if t.dialect.shared {
+		for _, s := range broadcasts(t.node, t.changes) {
+			t.send(s)
 		}
 	}
-	return nil
 }
 
-// Send passes a message to a node. It is not stored, so it is lost if that node is not listening.
+// Broadcast tells the other nodes' watchers of something that is not stored. A key must be one line
+// that fits in a notification.
+func (s *Store) Broadcast(ctx context.Context, topic Topic, keys ...string) error {
+	var changes []change
+	for _, key := range keys {
+		changes = append(changes, change{topic: topic, key: key})
+	}
+	return s.sendNow(ctx, broadcasts(s.writer.node.Load(), changes)...)
+}
+
+// Send passes a message to a node. It is lost if that node is not connected.
 func (s *Store) Send(ctx context.Context, node int64, message string) error {
-	_, err := one(s.reader(ctx), scalar[any], `SELECT pg_notify(`+channel+` || ?, ?)`, "_"+strconv.FormatInt(node, 10), message)
-	return err
+	return s.sendNow(ctx, notification(0, node, message))
 }
 
-// listen receives notifications until the store is closed, and reconnects after a failure.
+func (s *Store) sendNow(ctx context.Context, statements ...statement) error {
+	r := s.reader(ctx)
+	for _, statement := range statements {
+		statement.read = func(rows) error { return nil }
+		r.send(statement)
+	}
+	return r.wait()
+}
+
+// inbox passes on what the other nodes send to this one.
+type inbox struct {
+	*Store
+	self    string
+	receive func(message string)
+}
+
+func (in inbox) deliver(direct bool, text string) {
+	if direct {
+		in.receive(text)
+	} else if lines := strings.Split(text, "\n"); lines[0] != in.self {
+		in.feed.publishLines(lines[1:])
+	}
+}
+
+// listen receives notifications until the store is closed.
 func (s *Store) listen(ctx context.Context, node int64, receive func(string)) error {
-	self := strconv.FormatInt(node, 10)
-	conn, everyone, err := s.subscribe(ctx, self)
+	in := inbox{s, strconv.FormatInt(node, 10), receive}
+	if s.pooled {
+		s.feed.watching.Go(func() { in.poll(s.feed.ctx, node) })
+		return nil
+	}
+	conn, everyone, err := in.subscribe(ctx)
 	if err != nil {
 		return s.dialect.explain(err)
 	}
-	life := s.feed.ctx
+	ctx = s.feed.ctx
 	s.feed.watching.Go(func() {
-		for life.Err() == nil {
-			receiveNotifications(life, conn, func(name, text string) {
-				if name != everyone {
-					receive(text)
-				} else if lines := strings.Split(text, "\n"); lines[0] != self {
-					s.feed.publishLines(lines[1:])
-				}
-			})
+		for {
+			in.receiveFrom(ctx, conn, everyone)
 			receive("")
-			for conn = nil; conn == nil; conn, _, _ = s.subscribe(life, self) {
-				if wake.Sleep(life, 250*time.Millisecond, nil) != nil {
+			for conn = nil; conn == nil; conn, _, _ = in.subscribe(ctx) {
+				if wake.Sleep(ctx, 250*time.Millisecond, nil) != nil {
 					return
 				}
 			}
@@ -69,18 +128,17 @@ func (s *Store) listen(ctx context.Context, node int64, receive func(string)) er
 	return nil
 }
 
-func (s *Store) subscribe(ctx context.Context, self string) (_ *pgx.Conn, everyone string, err error) {
+func (in inbox) subscribe(ctx context.Context) (_ *pgx.Conn, everyone string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	conn, err := s.writer.db.connect(ctx)
+	conn, err := pgx.ConnectConfig(ctx, in.config)
 	if err != nil {
 		return nil, "", err
 	}
-	// The server queues notifications for a listener that has stopped reading, so let it time such
-	// a listener out.
 	err = conn.QueryRow(ctx, `SELECT `+channel).Scan(&everyone)
 	if err == nil {
-		_, err = conn.Exec(ctx, `SET tcp_user_timeout = 30000; LISTEN `+everyone+`; LISTEN `+everyone+`_`+self)
+		// The server queues notifications for a listener that has stopped reading, so let it time such a listener out.
+		_, err = conn.Exec(ctx, `SET tcp_user_timeout = 30000; LISTEN `+everyone+`; LISTEN `+everyone+`_`+in.self)
 	}
 	if err != nil {
 		return nil, "", errors.Join(err, conn.Close(ctx))
@@ -88,24 +146,57 @@ func (s *Store) subscribe(ctx context.Context, self string) (_ *pgx.Conn, everyo
 	return conn, everyone, nil
 }
 
-// receiveNotifications passes on a connection's notifications until it fails or ctx ends, and closes it.
-func receiveNotifications(ctx context.Context, conn *pgx.Conn, handle func(channel, text string)) {
+// receiveFrom delivers a connection's notifications until it fails or ctx ends, and closes it.
+func (in inbox) receiveFrom(ctx context.Context, conn *pgx.Conn, everyone string) {
 	defer func() { _ = conn.PgConn().Conn().Close() }()
-	for suspect := false; ctx.Err() == nil; {
+	for silent := false; ctx.Err() == nil; {
 		wait, cancel := context.WithTimeout(ctx, LeaseDuration/2)
 		var err error
-		if suspect { // silence may be a connection that has died unannounced
-			suspect, err = false, conn.Ping(wait)
+		if silent { // the connection may have died unannounced
+			silent = false
+			err = conn.Ping(wait)
 		} else if n, failure := conn.WaitForNotification(wait); n != nil {
-			handle(n.Channel, n.Payload)
+			in.deliver(n.Channel != everyone, n.Payload)
 		} else if wait.Err() != nil {
-			suspect = true
+			silent = true
 		} else {
 			err = failure
 		}
 		cancel()
 		if err != nil {
 			return
+		}
+	}
+}
+
+// pollBackoff paces a node that polls: it looks often while messages come, and less often while none do.
+var pollBackoff = retry.Backoff{Min: 5 * time.Millisecond, Max: 100 * time.Millisecond}
+
+type mail struct {
+	n      int64
+	direct bool
+	body   string
+}
+
+// poll empties the node's mailbox until ctx ends. It stands in for LISTEN, which needs a server
+// connection of its own, and so does not work behind a pooler.
+func (in inbox) poll(ctx context.Context, node int64) {
+	lost := false
+	for empty := 0; wake.Sleep(ctx, pollBackoff.Delay(empty/2), nil) == nil; empty++ {
+		wait, cancel := context.WithTimeout(ctx, LeaseDuration/2)
+		taken, err := all(in.reader(wait), func(m *mail) []any { return []any{&m.n, flag{&m.direct}, &m.body} },
+			`DELETE FROM mailbox WHERE n IN (SELECT n FROM mailbox WHERE node = ? ORDER BY n LIMIT 1000) RETURNING n, direct, body`, node)
+		cancel()
+		if err != nil {
+			in.receive("")
+		} else if lost {
+			in.feed.resync()
+		}
+		lost = err != nil
+		slices.SortFunc(taken, func(a, b mail) int { return cmp.Compare(a.n, b.n) })
+		for _, m := range taken {
+			empty = 0
+			in.deliver(m.direct, m.body)
 		}
 	}
 }

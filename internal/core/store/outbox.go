@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -22,7 +23,11 @@ type outboxRow struct {
 const selectOutbox = `SELECT n, id, run_id, channel, recipient, state, created_at, due_at, contents, transit FROM outbox`
 
 func scanOutbox(l *outboxRow) []any {
-	return []any{&l.n, &l.ID, &l.RunID, &l.Channel, &l.To, &l.State, millis{&l.CreatedAt}, millis{&l.DueAt}, jsonColumn{&l.OutboxContent, &l.size}, jsonColumn{&l.DeliveryProgress, nil}}
+	onDamage := func(error) { l.Damaged = true }
+	return []any{
+		&l.n, &l.ID, &l.RunID, &l.Channel, &l.To, &l.State, millis{&l.CreatedAt}, millis{&l.DueAt},
+		jsonColumn{&l.OutboxContent, &l.size, onDamage}, jsonColumn{&l.DeliveryProgress, nil, onDamage},
+	}
 }
 
 func (l outboxRow) item() (run.OutboxMessage, string, int) {
@@ -34,9 +39,9 @@ func outboxMessageByID(q querier, id string) (run.OutboxMessage, error) {
 	return row.OutboxMessage, err
 }
 
-func (t *tx) addOutboxMessage(l run.OutboxMessage) error {
+func (t *tx) addOutboxMessage(l run.OutboxMessage) {
 	t.publishToOthers(ChangedOutbox, string(l.Channel))
-	return t.exec(`INSERT INTO outbox (id, run_id, channel, recipient, state, created_at, due_at, contents, transit) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+	t.exec(`INSERT INTO outbox (id, run_id, channel, recipient, state, created_at, due_at, contents, transit) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		l.ID, l.RunID, l.Channel, l.To, l.State, l.CreatedAt, l.DueAt, encode(l.OutboxContent), encode(l.DeliveryProgress))
 }
 
@@ -46,19 +51,19 @@ func (s *Store) AddOutboxMessage(ctx context.Context, l run.OutboxMessage, files
 	for _, f := range files {
 		l.Files, l.FileOwner = append(l.Files, f.FileInfo), l.ID
 	}
-	return writeValue(ctx, s, func(tx *tx) (run.OutboxMessage, error) {
+	return writeValue(ctx, s, interleaved("outbox "+string(l.Channel)), func(tx *tx) (run.OutboxMessage, error) {
+		pending := ask(tx, scalar[int], countOutbox, l.Channel, session.DeliveryPending)
 		if earlier, err := outboxMessageByID(tx, l.ID); !errors.Is(err, ErrNotFound) {
 			return earlier, err
 		}
-		if waiting, err := countOutbox(tx, l.Channel, session.DeliveryPending); err != nil {
+		if waiting, err := pending.one(); err != nil {
 			return l, err
 		} else if waiting >= MaxPendingOutbox {
 			return l, run.Errorf(run.CodeQueueFull, "%d messages already wait for %s, which is the limit: see `reins channels status`", waiting, l.Channel)
 		}
-		if err := tx.addFiles(l.ID, files); err != nil {
-			return l, err
-		}
-		return l, tx.addOutboxMessage(l)
+		tx.addFiles(l.ID, files)
+		tx.addOutboxMessage(l)
+		return l, nil
 	})
 }
 
@@ -77,33 +82,43 @@ func (s *Store) NextOutboxMessages(ctx context.Context, channel session.Channel,
 
 // SaveOutboxMessage stores a pending message's progress, and updates its run's Delivery.
 func (s *Store) SaveOutboxMessage(ctx context.Context, l run.OutboxMessage) error {
-	return s.write(ctx, func(tx *tx) error { return tx.saveOutboxMessage(l, session.DeliveryPending) })
+	return s.write(ctx, outboxScope(l), func(tx *tx) error { return tx.saveOutboxMessage(l, session.DeliveryPending) })
 }
+
+// outboxScope covers a message and its run's copy of its state.
+func outboxScope(l run.OutboxMessage) scope { return interleaved(outcomeLock(cmp.Or(l.RunID, l.ID))) }
 
 func (t *tx) saveOutboxMessage(l run.OutboxMessage, was session.DeliveryState) error {
 	t.publishToOthers(ChangedOutbox, string(l.Channel))
+	asked := &result[runRow]{done: true}
+	if l.RunID != "" && (!l.Sending || l.Error != "") {
+		asked = ask(t, scanRun, selectRuns+` WHERE id = ?`, l.RunID)
+	}
 	saved, err := t.execAffected(`UPDATE outbox SET state = ?, created_at = ?, due_at = ?, transit = ? WHERE id = ? AND state = ?`,
 		l.State, l.CreatedAt, l.DueAt, encode(l.DeliveryProgress), l.ID, was)
-	if saved && l.State == session.DeliverySent {
-		err = errors.Join(t.exec(`UPDATE outbox SET contents = '{}' WHERE id = ?`, l.ID), t.deleteFiles(l.ID))
-	}
-	if err != nil || !saved || l.RunID == "" || l.Sending && l.Error == "" {
+	if !saved {
 		return err
 	}
-	row, err := one(t, scanRun, selectRuns+` WHERE id = ?`, l.RunID)
-	if errors.Is(err, ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
+	if l.State == session.DeliverySent {
+		t.exec(`UPDATE outbox SET contents = '{}' WHERE id = ?`, l.ID)
+		t.deleteFiles(l.ID)
 	}
-	row.Delivery = l.Delivery()
-	return t.exec(`UPDATE runs SET outcome = ? WHERE n = ?`, encode(row.Outcome), row.n)
+	runs, err := asked.all()
+	for _, r := range runs {
+		r.Delivery = l.Delivery()
+		t.exec(`UPDATE runs SET outcome = ? WHERE n = ?`, encode(r.Outcome), r.n)
+	}
+	return err
 }
 
 // RetryOutboxMessage makes a message pending again. A failed message continues where it stopped,
 // and an unknown one starts over.
 func (s *Store) RetryOutboxMessage(ctx context.Context, id string) (run.OutboxMessage, error) {
-	return writeValue(ctx, s, func(tx *tx) (run.OutboxMessage, error) {
+	found, err := s.OutboxMessage(ctx, id)
+	if err != nil {
+		return found, err
+	}
+	return writeValue(ctx, s, outboxScope(found), func(tx *tx) (run.OutboxMessage, error) {
 		l, err := outboxMessageByID(tx, id)
 		was := l.State
 		switch {
@@ -125,12 +140,13 @@ func (s *Store) RetryOutboxMessage(ctx context.Context, id string) (run.OutboxMe
 
 // DeleteOutboxMessage removes a message if it is in one of the given states.
 func (s *Store) DeleteOutboxMessage(ctx context.Context, id string, states ...session.DeliveryState) (deleted bool, err error) {
-	return writeValue(ctx, s, func(tx *tx) (bool, error) {
+	return writeValue(ctx, s, alone(), func(tx *tx) (bool, error) {
 		for _, state := range states {
 			if deleted, err := tx.execAffected(`DELETE FROM outbox WHERE id = ? AND state = ?`, id, state); err != nil {
 				return false, err
 			} else if deleted {
-				return true, tx.deleteFiles(id)
+				tx.deleteFiles(id)
+				return true, nil
 			}
 		}
 		return false, nil
@@ -158,23 +174,20 @@ func (s *Store) OutboxMessages(ctx context.Context, f OutboxFilter, p Page) (mes
 	return paged(s.reader(ctx), scanOutbox, p.Limit, selectOutbox+c.where()+` ORDER BY n DESC`, c.args...)
 }
 
-func countOutbox(q querier, channel session.Channel, state session.DeliveryState) (int, error) {
-	return one(q, scalar[int], `SELECT count(*) FROM outbox WHERE state <> 'sent' AND channel = ? AND state = ?`, channel, state)
-}
+const countOutbox = `SELECT count(*) FROM outbox WHERE state <> 'sent' AND channel = ? AND state = ?`
 
 // CountOutboxMessages counts a channel's messages in one state, which must not be sent.
 func (s *Store) CountOutboxMessages(ctx context.Context, channel session.Channel, state session.DeliveryState) (int, error) {
-	return countOutbox(s.reader(ctx), channel, state)
+	return one(s.reader(ctx), scalar[int], countOutbox, channel, state)
 }
 
 // pruneOutbox, like pruneRuns, looks only at the oldest.
 func (t *tx) pruneOutbox(cutoff time.Time) (int, error) {
 	old, err := all(t, scalar[string],
-		`SELECT id FROM (SELECT id, created_at FROM outbox WHERE state <> 'pending' ORDER BY n LIMIT ?) AS oldest WHERE created_at < ?`, pruneBatch, cutoff)
+		`SELECT id FROM (SELECT id, created_at FROM outbox WHERE state <> 'pending' ORDER BY n LIMIT ? FOR UPDATE SKIP LOCKED) AS oldest WHERE created_at < ?`, pruneBatch, cutoff)
 	for _, id := range old {
-		if err == nil {
-			err = errors.Join(t.exec(`DELETE FROM outbox WHERE id = ?`, id), t.deleteFiles(id))
-		}
+		t.exec(`DELETE FROM outbox WHERE id = ?`, id)
+		t.deleteFiles(id)
 	}
 	return len(old), err
 }

@@ -20,27 +20,28 @@ func (s *Store) SetOwners(ctx context.Context, channel session.Channel, owners [
 	}
 	var before []string
 	_ = json.Unmarshal([]byte(noted), &before) // at first there is nothing
-	return s.write(ctx, func(tx *tx) error {
-		if slices.ContainsFunc(before, func(id string) bool { return !slices.Contains(owners, id) }) {
-			if err := tx.forgetRoutes(channel); err != nil {
-				return err
-			}
-		}
-		return tx.setFact(name, now)
-	})
-}
-
-func (t *tx) forgetRoutes(channel session.Channel) error {
-	keys, err := all(t, scalar[string], `SELECT key FROM sessions WHERE key = 'agent:' || agent || ':main'`)
-	for _, key := range keys {
-		var main run.Session
-		if err == nil {
-			main, err = sessionByKey(t, key)
-		}
-		if err == nil && main.Last.Channel == channel {
-			main.Last = session.LastRoute{}
-			err = t.putSession(main)
+	var mains, locks []string
+	if slices.ContainsFunc(before, func(id string) bool { return !slices.Contains(owners, id) }) {
+		mains, err = all(s.reader(ctx), scalar[string], `SELECT key FROM sessions WHERE key = 'agent:' || agent || ':main'`)
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	for _, key := range mains {
+		locks = append(locks, sessionLock(key))
+	}
+	return s.write(ctx, alone(locks...), func(tx *tx) error {
+		for _, key := range mains {
+			main, err := sessionByKey(tx, key)
+			if err != nil {
+				return err
+			}
+			if main.Last.Channel == channel {
+				main.Last = session.LastRoute{}
+				tx.putSession(main)
+			}
+		}
+		tx.exec(setFact, name, now)
+		return nil
+	})
 }

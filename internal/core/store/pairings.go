@@ -33,7 +33,7 @@ const (
 )
 
 func scanPairing(p *Pairing) []any {
-	return []any{&p.Code, &p.Channel, &p.Person, jsonColumn{&p.Name, nil}, &p.Admitted, millis{&p.CreatedAt}}
+	return []any{&p.Code, &p.Channel, &p.Person, jsonColumn{into: &p.Name}, flag{&p.Admitted}, millis{&p.CreatedAt}}
 }
 
 func (p Pairing) item() (Pairing, string, int) { return p, cursor(p.CreatedAt.UnixMilli(), p.Code), 0 }
@@ -47,7 +47,7 @@ func (s *Store) PairingOf(ctx context.Context, channel session.Channel, person s
 
 // RequestPairing stores a request, or returns the person's existing pairing.
 func (s *Store) RequestPairing(ctx context.Context, p Pairing) (Pairing, error) {
-	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
+	return writeValue(ctx, s, alone("pairings"), func(tx *tx) (Pairing, error) {
 		cutoff := pairingCutoff()
 		earlier, err := one(tx, scanPairing, selectPairings+` WHERE channel = ? AND person = ? AND `+pairingValid, p.Channel, p.Person, cutoff)
 		if !errors.Is(err, ErrNotFound) {
@@ -59,34 +59,35 @@ func (s *Store) RequestPairing(ctx context.Context, p Pairing) (Pairing, error) 
 		} else if waiting >= MaxPairingRequests {
 			return p, run.Errorf(run.CodeQueueFull, "too many pairing requests")
 		}
-		if err := tx.exec(`DELETE FROM pairings WHERE NOT `+pairingValid, cutoff); err != nil {
-			return p, err
-		}
-		return p, tx.exec(`INSERT INTO pairings (code, channel, person, name, admitted, created_at) VALUES (?, ?, ?, ?, 0, ?)`,
+		tx.exec(`DELETE FROM pairings WHERE NOT `+pairingValid, cutoff)
+		tx.exec(`INSERT INTO pairings (code, channel, person, name, admitted, created_at) VALUES (?, ?, ?, ?, 0, ?)`,
 			p.Code, p.Channel, p.Person, encode(p.Name), p.CreatedAt)
+		return p, nil
 	})
 }
 
 // ApprovePairing admits the person whose request has a code.
 func (s *Store) ApprovePairing(ctx context.Context, code string) (Pairing, error) {
-	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
+	return writeValue(ctx, s, alone("pairings"), func(tx *tx) (Pairing, error) {
 		p, err := one(tx, scanPairing, selectPairings+` WHERE code = ? AND `+pairingValid, code, pairingCutoff())
 		p.Admitted = true
 		if err != nil {
 			return p, err
 		}
-		return p, tx.exec(`UPDATE pairings SET admitted = 1 WHERE code = ?`, code)
+		tx.exec(`UPDATE pairings SET admitted = 1 WHERE code = ?`, code)
+		return p, nil
 	})
 }
 
 // DeletePairing removes a request, or revokes an approved one.
 func (s *Store) DeletePairing(ctx context.Context, code string) (Pairing, error) {
-	return writeValue(ctx, s, func(tx *tx) (Pairing, error) {
+	return writeValue(ctx, s, alone("pairings"), func(tx *tx) (Pairing, error) {
 		p, err := one(tx, scanPairing, selectPairings+` WHERE code = ?`, code)
 		if err != nil {
 			return p, err
 		}
-		return p, tx.exec(`DELETE FROM pairings WHERE code = ?`, code)
+		tx.exec(`DELETE FROM pairings WHERE code = ?`, code)
+		return p, nil
 	})
 }
 

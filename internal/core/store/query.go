@@ -1,54 +1,79 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
-	"fmt"
-	"strconv"
-	"strings"
-	"time"
-
-	"reins/internal/core/run"
 )
 
 // querier is a transaction or a reader.
 type querier interface {
-	context() context.Context
-	prepare(query string) (*sql.Stmt, error)
-	// failed is called with each database error, and returns the error to report.
-	failed(error) error
+	// send runs a statement, or queues it.
+	send(statement)
+	// wait returns once all the statements that were sent have run, or one has failed.
+	wait() error
 }
 
+type statement struct {
+	query string
+	args  []any
+	// read is given the rows. It is nil if they are not needed.
+	read func(rows) error
+}
+
+// rows is what database/sql's and pgx's results have in common.
+type rows interface {
+	Next() bool
+	Scan(into ...any) error
+	Err() error
+}
+
+func (s statement) readFrom(r *sql.Rows, err error) error {
+	if err != nil {
+		return err
+	}
+	err = s.read(r)
+	return cmp.Or(err, r.Close())
+}
+
+// reader is a querier that runs each statement at once, outside any transaction.
 type reader struct {
 	ctx context.Context
 	s   *Store
+	err error
 }
 
-func (s *Store) reader(ctx context.Context) reader { return reader{ctx, s} }
+func (s *Store) reader(ctx context.Context) *reader { return &reader{ctx: ctx, s: s} }
 
-func (r reader) context() context.Context { return r.ctx }
+func (r *reader) send(s statement) {
+	if r.err == nil {
+		r.err = s.readFrom(r.query(r.s.dialect.bind(s.query), s.args))
+	}
+}
 
-func (r reader) failed(err error) error {
-	if r.ctx.Err() != nil {
+func (r *reader) query(text string, args []any) (*sql.Rows, error) {
+	if r.s.dialect.shared { // pgx keeps its own prepared statements, where it may
+		return r.s.readers.QueryContext(r.ctx, text, args...)
+	}
+	stmt, ok := r.s.statements.Load(text)
+	if !ok {
+		prepared, err := r.s.readers.PrepareContext(r.ctx, text)
+		if err != nil {
+			return nil, err
+		}
+		stmt, ok = r.s.statements.LoadOrStore(text, prepared)
+		if ok {
+			_ = prepared.Close()
+		}
+	}
+	return stmt.(*sql.Stmt).QueryContext(r.ctx, args...)
+}
+
+func (r *reader) wait() error {
+	if r.err != nil && r.ctx.Err() != nil {
 		return context.Cause(r.ctx)
 	}
-	return r.s.dialect.explain(err)
-}
-
-func (r reader) prepare(query string) (*sql.Stmt, error) {
-	if stmt, ok := r.s.reads.Load(query); ok {
-		return stmt.(*sql.Stmt), nil
-	}
-	stmt, err := r.s.readers.PrepareContext(r.ctx, r.s.dialect.bind(query))
-	if err != nil {
-		return nil, r.failed(err)
-	}
-	kept, raced := r.s.reads.LoadOrStore(query, stmt)
-	if raced {
-		_ = stmt.Close()
-	}
-	return kept.(*sql.Stmt), nil
+	return r.s.dialect.explain(r.err)
 }
 
 // scanner lists where a row's columns go in a T.
@@ -56,185 +81,70 @@ type scanner[T any] func(*T) []any
 
 func scalar[T any](v *T) []any { return []any{v} }
 
+// result is the answer to a query that has been sent, and may not have run yet.
+type result[T any] struct {
+	q    querier
+	rows []T
+	done bool
+}
+
+// ask sends a query without waiting for it. Ask for everything before using any result, so that all
+// the queries share one round trip.
+func ask[T any](q querier, into scanner[T], query string, args ...any) *result[T] {
+	r := &result[T]{q: q}
+	q.send(statement{query, normalizeArgs(args), func(rows rows) error {
+		err := scanRows(rows, into, func(v T) bool {
+			r.rows = append(r.rows, v)
+			return true
+		})
+		r.done = err == nil
+		return err
+	}})
+	return r
+}
+
+// all waits for the rows.
+func (r *result[T]) all() ([]T, error) {
+	if !r.done {
+		if err := r.q.wait(); err != nil {
+			return nil, err
+		}
+	}
+	return r.rows, nil
+}
+
+// one waits for the first row, and returns ErrNotFound if there is none.
+func (r *result[T]) one() (value T, err error) {
+	list, err := r.all()
+	if len(list) == 0 {
+		return value, cmp.Or(err, ErrNotFound)
+	}
+	return list[0], nil
+}
+
+func all[T any](q querier, into scanner[T], query string, args ...any) ([]T, error) {
+	return ask(q, into, query, args...).all()
+}
+
+func one[T any](q querier, into scanner[T], query string, args ...any) (T, error) {
+	return ask(q, into, query, args...).one()
+}
+
 // each calls visit for each row of a query, until it returns false.
 func each[T any](q querier, into scanner[T], visit func(T) bool, query string, args ...any) error {
-	stmt, err := q.prepare(query)
-	if err != nil {
-		return err
-	}
-	rows, err := stmt.QueryContext(q.context(), normalizeArgs(args)...)
-	if err != nil {
-		return q.failed(err)
-	}
-	defer func() { _ = rows.Close() }()
+	q.send(statement{query, normalizeArgs(args), func(rows rows) error { return scanRows(rows, into, visit) }})
+	return q.wait()
+}
+
+func scanRows[T any](rows rows, into scanner[T], visit func(T) bool) error {
 	for rows.Next() {
 		var v T
 		if err := rows.Scan(into(&v)...); err != nil {
-			return q.failed(err)
+			return err
 		}
 		if !visit(v) {
 			break
 		}
 	}
-	if err := rows.Err(); err != nil {
-		return q.failed(err)
-	}
-	if err := rows.Close(); err != nil {
-		return q.failed(err)
-	}
-	return nil
-}
-
-func all[T any](q querier, into scanner[T], query string, args ...any) ([]T, error) {
-	var list []T
-	err := each(q, into, func(v T) bool { list = append(list, v); return true }, query, args...)
-	return list, err
-}
-
-// one returns a query's only row, or ErrNotFound.
-func one[T any](q querier, into scanner[T], query string, args ...any) (value T, err error) {
-	list, err := all(q, into, query, args...)
-	switch {
-	case err != nil:
-		return value, err
-	case len(list) == 0:
-		return value, ErrNotFound
-	}
-	return list[0], nil
-}
-
-// normalizeArgs replaces what PostgreSQL refuses in text, so that looking up a
-// strange name finds nothing, as it does on SQLite.
-func normalizeArgs(args []any) []any {
-	for i, arg := range args {
-		switch v := arg.(type) {
-		case string:
-			if clean := strings.ReplaceAll(strings.ToValidUTF8(v, "\uFFFD"), "\x00", "\uFFFD"); clean != v {
-				args[i] = clean
-			}
-		case []byte:
-			if v == nil {
-				args[i] = []byte{} // not NULL
-			}
-		case time.Time:
-			args[i] = int64(0)
-			if !v.IsZero() {
-				args[i] = v.UnixMilli()
-			}
-		}
-	}
-	return args
-}
-
-// millis scans a time column, in which 0 means none.
-type millis struct{ t *time.Time }
-
-func (m millis) Scan(src any) error {
-	ms, ok := src.(int64)
-	if !ok {
-		return fmt.Errorf("a time column holds %T", src)
-	}
-	if ms != 0 {
-		*m.t = time.UnixMilli(ms)
-	}
-	return nil
-}
-
-// jsonColumn scans a JSON column, and adds its length to size if that is set.
-type jsonColumn struct {
-	into any
-	size *int
-}
-
-func (d jsonColumn) Scan(src any) error {
-	var text []byte
-	switch v := src.(type) {
-	case nil:
-		return nil
-	case string:
-		text = []byte(v)
-	case []byte:
-		text = v
-	}
-	if d.size != nil {
-		*d.size += len(text)
-	}
-	return json.Unmarshal(text, d.into)
-}
-
-// encode panics on a value that is not valid JSON, so that nothing unreadable is stored.
-// write.apply recovers.
-func encode(v any) string { return string(run.JSON(v)) }
-
-// conditions builds a WHERE clause from the filters that are set.
-type conditions struct {
-	clauses []string
-	args    []any
-}
-
-func (c *conditions) add(when bool, clause string, args ...any) {
-	if when {
-		c.clauses = append(c.clauses, clause)
-		c.args = append(c.args, args...)
-	}
-}
-
-func (c *conditions) where() string {
-	if len(c.clauses) == 0 {
-		return ""
-	}
-	return " WHERE " + strings.Join(c.clauses, " AND ")
-}
-
-// Page asks for part of a list. Cursor is empty, or what the page before returned.
-type Page struct {
-	Limit  int // 100 if not set
-	Cursor string
-}
-
-// maxPageBytes ends a page early when its rows are large.
-const maxPageBytes = 8 << 20
-
-// position splits a cursor into its number and its name.
-func (p Page) position() (n int64, name string, err error) {
-	if p.Cursor == "" {
-		return 0, "", nil
-	}
-	number, name, _ := strings.Cut(p.Cursor, ".")
-	n, err = strconv.ParseInt(number, 10, 64)
-	if err != nil {
-		return 0, "", run.Errorf(run.CodeInvalid, "cursor is not one that this list gave: pass next_cursor unchanged")
-	}
-	return n, name, nil
-}
-
-func cursor(n int64, name string) string {
-	return strings.TrimSuffix(strconv.FormatInt(n, 10)+"."+name, ".")
-}
-
-// listed is a row of a paged list.
-type listed[T any] interface {
-	// item returns the row's value, its cursor and its size.
-	item() (T, string, int)
-}
-
-// paged adds a LIMIT to a query and runs it. next is "" on the last page.
-func paged[T any, R listed[T]](q querier, into scanner[R], limit int, query string, args ...any) (list []T, next string, err error) {
-	if limit <= 0 {
-		limit = 100
-	}
-	var last string
-	var size int
-	err = each(q, into, func(row R) bool {
-		if len(list) == limit || size > maxPageBytes {
-			next = last
-			return false
-		}
-		v, at, n := row.item()
-		list = append(list, v)
-		last = at
-		size = size + n
-		return true
-	}, query+" LIMIT ?", append(args, limit+1)...)
-	return list, next, err
+	return rows.Err()
 }

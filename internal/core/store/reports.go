@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"strconv"
 
 	"reins/internal/core/run"
@@ -32,7 +31,7 @@ type ReportCursor struct {
 // AddReports numbers and stores some reports, and moves the run's cursor to to. It does nothing if
 // the cursor is already there, except that an end with no event can be reported again.
 func (s *Store) AddReports(ctx context.Context, to ReportCursor, bodies ...json.RawMessage) error {
-	return s.write(ctx, func(tx *tx) error {
+	return s.write(ctx, alone(), func(tx *tx) error {
 		fresh, err := tx.execAffected(`INSERT INTO reported (run_id, event, done, updated_at) VALUES (?, ?, ?, ?) ON CONFLICT (run_id)
 			DO UPDATE SET event = excluded.event, done = excluded.done, updated_at = excluded.updated_at
 			WHERE reported.event < excluded.event AND reported.done = 0 OR excluded.event = 0 AND excluded.done = 1 AND reported.done = 1`,
@@ -43,14 +42,13 @@ func (s *Store) AddReports(ctx context.Context, to ReportCursor, bodies ...json.
 		seq, err := lastSeq(tx)
 		for _, body := range bodies {
 			seq++
-			if err == nil {
-				err = tx.exec(`INSERT INTO reports_out (seq, run_id, body) VALUES (?, ?, ?)`, seq, to.RunID, encode(body))
-			}
+			tx.exec(`INSERT INTO reports_out (seq, run_id, body) VALUES (?, ?, ?)`, seq, to.RunID, encode(body))
 		}
 		if err != nil {
 			return err
 		}
-		return tx.setFact(lastReport, strconv.FormatInt(seq, 10))
+		tx.exec(setFact, lastReport, strconv.FormatInt(seq, 10))
+		return nil
 	})
 }
 
@@ -67,7 +65,7 @@ func (s *Store) ReportCursor(ctx context.Context, runID string) (ReportCursor, e
 // Backlog returns the number of the oldest unacknowledged report, or of the next report if there is
 // none. It also returns the runs whose end the gateway has not acknowledged.
 func (s *Store) Backlog(ctx context.Context) (first int64, runs []string, err error) {
-	err = s.write(ctx, func(tx *tx) (err error) { // a transaction, so that both answers are consistent
+	err = s.write(ctx, alone(), func(tx *tx) (err error) { // a transaction, so that both answers are consistent
 		first, err = lastSeq(tx)
 		if err != nil {
 			return err
@@ -84,7 +82,7 @@ func (s *Store) Backlog(ctx context.Context) (first int64, runs []string, err er
 
 // ReportsAfter returns up to limit reports of the outbox, from the one after a given one.
 func (s *Store) ReportsAfter(ctx context.Context, after int64, limit int) ([]Report, error) {
-	reports, _, err := paged(s.reader(ctx), func(r *Report) []any { return []any{&r.Seq, &r.RunID, jsonColumn{&r.Body, nil}} }, limit,
+	reports, _, err := paged(s.reader(ctx), func(r *Report) []any { return []any{&r.Seq, &r.RunID, rawColumn(&r.Body)} }, limit,
 		`SELECT seq, run_id, body FROM reports_out WHERE seq > ? ORDER BY seq`, after)
 	return reports, err
 }
@@ -92,11 +90,12 @@ func (s *Store) ReportsAfter(ctx context.Context, after int64, limit int) ([]Rep
 // DropReports removes the reports up to an acknowledged number. If that is beyond the last report,
 // as after a restore from a backup, numbering continues from there.
 func (s *Store) DropReports(ctx context.Context, upTo int64) error {
-	return s.write(ctx, func(tx *tx) error {
+	return s.write(ctx, alone(), func(tx *tx) error {
 		last, err := lastSeq(tx)
 		if err == nil && last < upTo {
-			err = tx.setFact(lastReport, strconv.FormatInt(upTo, 10))
+			tx.exec(setFact, lastReport, strconv.FormatInt(upTo, 10))
 		}
-		return errors.Join(err, tx.exec(`DELETE FROM reports_out WHERE seq <= ?`, upTo))
+		tx.exec(`DELETE FROM reports_out WHERE seq <= ?`, upTo)
+		return err
 	})
 }

@@ -16,11 +16,11 @@ func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err erro
 	var rows int
 	for i, prune := range []func(*tx, time.Time) (int, error){(*tx).pruneRuns, (*tx).pruneSessions, (*tx).pruneOutbox, (*tx).pruneApprovals, (*tx).pruneReported} {
 		for some := 1; some > 0; rows += some {
-			some, err = writeValue(ctx, s, func(tx *tx) (int, error) {
+			some, err = writeValue(ctx, s, alone("retention"), func(tx *tx) (int, error) {
 				some, err := prune(tx, cutoff)
-				if err == nil && some > 0 && s.dialect.shrink != "" {
+				if err == nil && some > 0 && !s.Shared() {
 					// The pragma frees one page for each row that is read from it.
-					err = each(tx, func(*struct{}) []any { return nil }, func(struct{}) bool { return true }, s.dialect.shrink)
+					err = each(tx, func(*struct{}) []any { return nil }, func(struct{}) bool { return true }, "PRAGMA incremental_vacuum")
 				}
 				return some, err
 			})
@@ -32,7 +32,7 @@ func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err erro
 			}
 		}
 	}
-	if s.dialect.shrink == "" {
+	if s.Shared() {
 		return runs, nil
 	}
 	return runs, s.truncate(ctx, rows > 0)
@@ -41,7 +41,7 @@ func (s *Store) Prune(ctx context.Context, cutoff time.Time) (runs int, err erro
 // truncate shrinks SQLite's file, which happens only at a checkpoint, and empties its log. If a
 // long read blocks the checkpoint, a later call does it.
 func (s *Store) truncate(ctx context.Context, pruned bool) error {
-	file := s.writer.db.name
+	file := s.name
 	if !pruned {
 		used, err := sqliteBytes(s.reader(ctx))
 		for _, name := range []string{file, file + "-wal"} {
@@ -88,38 +88,26 @@ func (t *tx) pruneRuns(cutoff time.Time) (int, error) {
 	}
 	agents := map[string]bool{}
 	for _, r := range old {
-		if err := t.exec(`DELETE FROM events WHERE run = ?`, r.n); err != nil {
-			return 0, err
-		}
-		if err := t.exec(`DELETE FROM callbacks WHERE run_id = ?`, r.ID); err != nil {
-			return 0, err
-		}
-		if err := t.exec(`DELETE FROM runs WHERE n = ?`, r.n); err != nil {
-			return 0, err
-		}
+		t.exec(`DELETE FROM events WHERE run = ?`, r.n)
+		t.exec(`DELETE FROM callbacks WHERE run_id = ?`, r.ID)
+		t.exec(`DELETE FROM runs WHERE n = ?`, r.n)
 		agents[r.Agent] = true
 	}
 	for agent := range agents {
-		if err := t.pruneCredit(agent); err != nil {
-			return 0, err
-		}
+		t.pruneCredit(agent)
 	}
 	return len(old), nil
 }
 
 func (t *tx) pruneSessions(cutoff time.Time) (int, error) {
 	old, err := all(t, scalar[string], `SELECT id FROM sessions WHERE updated_at < ? AND expires = 1
-		AND NOT EXISTS (SELECT 1 FROM queue WHERE session_key = sessions.key) LIMIT ?`, cutoff, pruneBatch)
+		AND NOT EXISTS (SELECT 1 FROM queue WHERE session_key = sessions.key) LIMIT ? FOR UPDATE SKIP LOCKED`, cutoff, pruneBatch)
 	if err != nil {
 		return 0, err
 	}
 	for _, id := range old {
-		if err := t.deleteTranscript(id); err != nil {
-			return 0, err
-		}
-		if err := t.exec(`DELETE FROM sessions WHERE id = ?`, id); err != nil {
-			return 0, err
-		}
+		t.deleteTranscript(id)
+		t.exec(`DELETE FROM sessions WHERE id = ?`, id)
 	}
 	return len(old), nil
 }

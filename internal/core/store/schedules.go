@@ -48,18 +48,26 @@ func (t *tx) publishSchedule(action ScheduleAction, runID, id string) {
 	t.publish(ChangedSchedule, string(action)+"/"+runID+"/"+id)
 }
 
-func scanSchedule(s *run.Schedule) []any { return []any{&s.ID, jsonColumn{s, nil}} }
+// scheduleDamage is the LastError of a schedule that cannot be decoded. It is shown as paused.
+const scheduleDamage = "it is damaged in the database, and does not fire: delete it, and make it again"
+
+func scanSchedule(s *run.Schedule) []any {
+	return []any{&s.ID, jsonColumn{into: s, onDamage: func(error) {
+		s.Paused = true
+		s.ScheduleState = run.ScheduleState{LastError: scheduleDamage}
+	}}, &s.Agent}
+}
 
 // Schedule returns a schedule.
 func (s *Store) Schedule(ctx context.Context, id string) (run.Schedule, error) {
-	return one(s.reader(ctx), scanSchedule, `SELECT id, body FROM schedules WHERE id = ?`, id)
+	return one(s.reader(ctx), scanSchedule, `SELECT id, body, agent FROM schedules WHERE id = ?`, id)
 }
 
 // Schedules returns an agent's schedules, or else all, oldest first.
 func (s *Store) Schedules(ctx context.Context, agent string) ([]run.Schedule, error) {
 	var c conditions
 	c.add(agent != "", "agent = ?", agent)
-	return all(s.reader(ctx), scanSchedule, `SELECT id, body FROM schedules`+c.where()+` ORDER BY created_at, id`, c.args...)
+	return all(s.reader(ctx), scanSchedule, `SELECT id, body, agent FROM schedules`+c.where()+` ORDER BY created_at, id`, c.args...)
 }
 
 // Heartbeats returns the ids of the schedules that are heartbeats.
@@ -90,9 +98,13 @@ func (s *Store) PutSchedule(ctx context.Context, sched run.Schedule) (stored run
 	if sched.Heartbeat {
 		heartbeat = 1
 	}
-	stored, err = writeValue(ctx, s, func(tx *tx) (_ run.Schedule, err error) {
+	body, err := encodeSettings(sched)
+	if err != nil {
+		return sched, false, err
+	}
+	stored, err = writeValue(ctx, s, alone("schedules"), func(tx *tx) (_ run.Schedule, err error) {
 		fresh = false
-		if earlier, err := one(tx, scanSchedule, `SELECT id, body FROM schedules WHERE id = ?`, sched.ID); !errors.Is(err, ErrNotFound) {
+		if earlier, err := one(tx, scanSchedule, `SELECT id, body, agent FROM schedules WHERE id = ?`, sched.ID); !errors.Is(err, ErrNotFound) {
 			return earlier, err
 		}
 		switch n, err := one(tx, func(n *[2]int) []any { return []any{&n[0], &n[1]} },
@@ -107,23 +119,30 @@ func (s *Store) PutSchedule(ctx context.Context, sched run.Schedule) (stored run
 		tx.publishSchedule(ScheduleAdded, "", sched.ID)
 		fresh, err = tx.execAffected(`INSERT INTO schedules (id, agent, maker, heartbeat, created_at, next_at, fired_at, open_run, body)
 			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
-			sched.ID, sched.Agent, guest, heartbeat, sched.CreatedAt, sched.NextAt, sched.FiredAt, sched.OpenRun, encode(sched))
+			sched.ID, sched.Agent, guest, heartbeat, sched.CreatedAt, sched.NextAt, sched.FiredAt, sched.OpenRun, body)
 		return sched, err
 	})
 	return stored, fresh && err == nil, err
 }
 
 // UpdateSchedule applies change to a schedule and stores the result. A one-off with DeleteAfterRun
-// is deleted once its firing has succeeded. change may be called twice, and must not block.
+// is deleted once its firing has succeeded. change may be called more than once, and must not block.
 func (s *Store) UpdateSchedule(ctx context.Context, id string, change func(*run.Schedule) error) (run.Schedule, error) {
-	return writeValue(ctx, s, func(tx *tx) (run.Schedule, error) {
-		// The no-op update locks the row until the commit.
-		sched, err := one(tx, scanSchedule, `UPDATE schedules SET agent = agent WHERE id = ? RETURNING id, body`, id)
+	sched, err := writeValue(ctx, s, alone(), func(tx *tx) (run.Schedule, error) {
+		sched, err := one(tx, scanSchedule, `SELECT id, body, agent FROM schedules WHERE id = ? FOR UPDATE`, id)
 		if err != nil {
 			return sched, err
 		}
+		if sched.LastError == scheduleDamage { // take it out of the scheduler's sight, and keep its body as it is
+			tx.exec(`UPDATE schedules SET next_at = 0, open_run = '' WHERE id = ?`, id)
+			return sched, nil
+		}
 		before, open := encode(sched), sched.OpenRun
-		if err := change(&sched); err != nil || encode(sched) == before {
+		if err := change(&sched); err != nil {
+			return sched, err
+		}
+		body, err := encodeSettings(sched)
+		if err != nil || body == before {
 			return sched, err
 		}
 		switch {
@@ -137,14 +156,19 @@ func (s *Store) UpdateSchedule(ctx context.Context, id string, change func(*run.
 				return sched, tx.deleteSchedules("id", id)
 			}
 		}
-		return sched, tx.exec(`UPDATE schedules SET agent = ?, next_at = ?, fired_at = ?, open_run = ?, body = ? WHERE id = ?`,
-			sched.Agent, sched.NextAt, sched.FiredAt, sched.OpenRun, encode(sched), id)
+		tx.exec(`UPDATE schedules SET agent = ?, next_at = ?, fired_at = ?, open_run = ?, body = ? WHERE id = ?`,
+			sched.Agent, sched.NextAt, sched.FiredAt, sched.OpenRun, body, id)
+		return sched, nil
 	})
+	if sched.LastError == scheduleDamage {
+		err = run.Errorf(run.CodeDamaged, "schedule %s: %s", id, scheduleDamage)
+	}
+	return sched, err
 }
 
 // DeleteSchedule removes a schedule, if there is one. Its runs stay.
 func (s *Store) DeleteSchedule(ctx context.Context, id string) error {
-	return s.write(ctx, func(tx *tx) error { return tx.deleteSchedules("id", id) })
+	return s.write(ctx, alone(), func(tx *tx) error { return tx.deleteSchedules("id", id) })
 }
 
 func (t *tx) deleteSchedules(column, value string) error {

@@ -24,15 +24,15 @@ const (
 
 // markAudience sets a session's audience from the run's sender, which says more than the session's
 // key.
-func (t *tx) markAudience(r run.Run) error {
+func (t *tx) markAudience(r run.Run) {
 	if r.From.ID == "" && r.Options.Parent == nil {
-		return nil
+		return
 	}
 	if named := r.Options.Audience; named != nil && *named == string(audience.Unknown) {
 		r.Options.Audience = nil // sending one reply elsewhere does not change whose session it is
 	}
 	who := string(audience.Of(r))
-	return t.exec(`UPDATE sessions SET audience = ? WHERE id = ? AND audience <> ?`, who, r.SessionID, who)
+	t.exec(`UPDATE sessions SET audience = ? WHERE id = ? AND audience <> ?`, who, r.SessionID, who)
 }
 
 type sessionRef struct {

@@ -21,14 +21,18 @@ type totals struct {
 
 func totalsOf(s *run.Session) *totals { return &totals{&s.Usage, &s.Model, &s.ContextTokens} }
 
-type sessionRow struct{ run.Session }
+type sessionRow struct {
+	run.Session
+	damaged error
+}
 
 const selectSessions = `SELECT id, key, agent, label, spawned_by, settings, totals, created_at, updated_at FROM sessions`
 
 func scanSession(s *sessionRow) []any {
+	onDamage := func(cause error) { s.damaged = damaged("session "+s.Key, "reset it, and check its settings", cause) }
 	return []any{
-		&s.ID, &s.Key, &s.Agent, &s.Label, &s.SpawnedBy, jsonColumn{&s.Settings, nil},
-		jsonColumn{totalsOf(&s.Session), nil}, millis{&s.CreatedAt}, millis{&s.UpdatedAt},
+		&s.ID, &s.Key, &s.Agent, &s.Label, &s.SpawnedBy, jsonColumn{into: &s.Settings, onDamage: onDamage},
+		jsonColumn{into: totalsOf(&s.Session)}, millis{&s.CreatedAt}, millis{&s.UpdatedAt},
 	}
 }
 
@@ -36,8 +40,12 @@ func (s sessionRow) item() (run.Session, string, int) {
 	return s.Session, cursor(s.UpdatedAt.UnixMilli(), s.ID), 0
 }
 
+func askSession(q querier, key string) *result[sessionRow] {
+	return ask(q, scanSession, selectSessions+` WHERE key = ?`, key)
+}
+
 func sessionByKey(q querier, key string) (run.Session, error) {
-	row, err := one(q, scanSession, selectSessions+` WHERE key = ?`, key)
+	row, err := askSession(q, key).one()
 	return row.Session, err
 }
 
@@ -89,9 +97,9 @@ func (s *Store) CountSessions(ctx context.Context) (int, error) {
 
 // UpdateSession applies change to a session and stores the result, starting from blank if the key
 // is new. If change sets a new id, the old transcript is detached and kept until retention removes
-// it. change may be called twice, and must not block.
+// it. change may be called more than once, and must not block.
 func (s *Store) UpdateSession(ctx context.Context, blank run.Session, change func(*run.Session) error) (run.Session, error) {
-	return writeValue(ctx, s, func(tx *tx) (run.Session, error) {
+	return writeValue(ctx, s, alone(sessionLock(blank.Key)), func(tx *tx) (run.Session, error) {
 		sess, err := sessionByKey(tx, blank.Key)
 		oldID := sess.ID
 		if errors.Is(err, ErrNotFound) {
@@ -102,60 +110,53 @@ func (s *Store) UpdateSession(ctx context.Context, blank run.Session, change fun
 		if err := change(&sess); err != nil {
 			return sess, err
 		}
+		if _, err := encodeSettings(sess.Settings); err != nil {
+			return sess, err
+		}
 		if sess.ID != oldID {
 			if _, err := one(tx, scalar[int], `SELECT 1 FROM sessions WHERE id = ?`, sess.ID); err == nil {
 				return sess, run.Errorf(run.CodeConflict, "session id %q belongs to another session", sess.ID)
 			} else if !errors.Is(err, ErrNotFound) {
 				return sess, err
 			}
-			if err := tx.detachSession(oldID); err != nil {
-				return sess, err
-			}
+			tx.detachSession(oldID)
 		}
-		return sess, tx.putSession(sess)
+		tx.putSession(sess)
+		return sess, nil
 	})
 }
 
 // DeleteSession frees a session's key. Its transcript is deleted, or else detached and kept until
 // retention removes it.
 func (s *Store) DeleteSession(ctx context.Context, key string, withTranscript bool) error {
-	return s.write(ctx, func(tx *tx) error {
+	return s.write(ctx, alone(sessionLock(key)), func(tx *tx) error {
 		sess, err := sessionByKey(tx, key)
-		if err == nil && withTranscript {
-			err = tx.deleteTranscript(sess.ID)
-		}
 		if err != nil {
 			return err
 		}
-		return tx.detachSession(sess.ID)
+		if withTranscript {
+			tx.deleteTranscript(sess.ID)
+		}
+		tx.detachSession(sess.ID)
+		return nil
 	})
 }
 
-func (t *tx) detachSession(id string) error {
-	return t.exec(`UPDATE sessions SET key = NULL, expires = 1, updated_at = ? WHERE id = ?`, run.Now(), id)
+func (t *tx) detachSession(id string) {
+	t.exec(`UPDATE sessions SET key = NULL, expires = 1, updated_at = ? WHERE id = ?`, run.Now(), id)
 }
 
-func (t *tx) putSession(s run.Session) error {
-	expires := 0
-	if key, _ := session.Parse(s.Key, ""); key.IsSingleRun() {
-		expires = 1
-	}
-	return t.exec(`INSERT INTO sessions (id, key, agent, expires, label, spawned_by, settings, totals, created_at, updated_at, audience)
+func (t *tx) putSession(s run.Session) {
+	key, _ := session.Parse(s.Key, "")
+	t.exec(`INSERT INTO sessions (id, key, agent, expires, label, spawned_by, settings, totals, created_at, updated_at, audience)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET label = excluded.label,
 		spawned_by = excluded.spawned_by, settings = excluded.settings, totals = excluded.totals, updated_at = excluded.updated_at`,
-		s.ID, s.Key, s.Agent, expires, s.Label, s.SpawnedBy, encode(s.Settings), encode(totalsOf(&s)), s.CreatedAt, s.UpdatedAt,
+		s.ID, s.Key, s.Agent, bit(key.IsSingleRun()), s.Label, s.SpawnedBy, encode(s.Settings), encode(totalsOf(&s)), s.CreatedAt, s.UpdatedAt,
 		string(audience.OfSession(s.Key)))
 }
 
-// addToTotals counts an ended run in its session.
-func (t *tx) addToTotals(r run.Run, last []run.Message) error {
-	s, err := one(t, func(s *run.Session) []any { return []any{jsonColumn{totalsOf(s), nil}} },
-		`SELECT totals FROM sessions WHERE id = ?`, r.SessionID)
-	if errors.Is(err, ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
+// addToTotals counts an ended run in its session, whose totals so far are in s.
+func (t *tx) addToTotals(s run.Session, r run.Run, last []run.Message) {
 	s.Usage = s.Usage.Add(r.Usage)
 	if r.Model != (run.ModelRef{}) {
 		s.Model = r.Model
@@ -163,5 +164,5 @@ func (t *tx) addToTotals(r run.Run, last []run.Message) error {
 	for _, m := range last {
 		s.ContextTokens = cmp.Or(m.Usage.Tokens(), s.ContextTokens)
 	}
-	return t.exec(`UPDATE sessions SET totals = ?, updated_at = ? WHERE id = ?`, encode(totalsOf(&s)), r.EndedAt, r.SessionID)
+	t.exec(`UPDATE sessions SET totals = ?, updated_at = ? WHERE id = ?`, encode(totalsOf(&s)), r.EndedAt, r.SessionID)
 }

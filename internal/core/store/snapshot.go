@@ -66,7 +66,7 @@ type table struct {
 }
 
 // tablesOf finds a format's tables by creating them in memory, so that other tables in the same
-// database are never touched. It leaves out nodes, whose rows describe running processes.
+// database are never touched. It leaves out nodes and mailbox, which belong to running processes.
 func tablesOf(ctx context.Context, format int) (tables []table, err error) {
 	c, err := connect(ctx, Options{File: ":memory:"}, "", "BEGIN")
 	if err != nil {
@@ -82,7 +82,7 @@ func tablesOf(ctx context.Context, format int) (tables []table, err error) {
 	}
 	columns, err := all(c, func(c *column) []any { return []any{&c.table, &c.name, &c.serial} },
 		`SELECT t.name, c.name, c.pk = 1 AND c.type = 'INTEGER' FROM sqlite_schema AS t, pragma_table_info(t.name) AS c
-		WHERE t.type = 'table' AND t.name NOT IN ('nodes', ?) ORDER BY t.rowid, c.cid`, versionTable)
+		WHERE t.type = 'table' AND t.name NOT IN ('nodes', 'mailbox', ?) ORDER BY t.rowid, c.cid`, versionTable)
 	for _, c := range columns {
 		if len(tables) == 0 || tables[len(tables)-1].name != c.table {
 			tables = append(tables, table{name: c.table})
@@ -177,9 +177,9 @@ type connection struct {
 	*sql.Conn
 	ctx     context.Context
 	pool    *sql.DB
-	dialect dialect
+	dialect *dialect
 	name    string
-	stmts   []*sql.Stmt
+	err     error
 }
 
 // connect starts a transaction with begin. pragmas are for SQLite.
@@ -192,14 +192,13 @@ func connect(ctx context.Context, opts Options, pragmas, begin string) (c *conne
 	} else {
 		// The server's limits are meant for short work.
 		begin += "; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL synchronous_commit = on"
-		db, err := openPostgres(opts)
+		db, err := openPostgres(ctx, opts)
 		if err != nil {
 			return nil, err
 		}
 		c.dialect = db.dialect
 		c.name = db.name
-		c.pool = db.writers
-		_ = db.readers.Close()
+		c.pool = db.readers
 	}
 	c.Conn, err = c.pool.Conn(ctx)
 	if err == nil {
@@ -214,9 +213,6 @@ func connect(ctx context.Context, opts Options, pragmas, begin string) (c *conne
 
 // close rolls back what has not been committed.
 func (c *connection) close() {
-	for _, stmt := range c.stmts { // an open statement would keep SQLite's file open
-		_ = stmt.Close()
-	}
 	if c.Conn != nil {
 		_ = c.Close()
 	}
@@ -225,14 +221,10 @@ func (c *connection) close() {
 
 func (c *connection) wrap(err error) error { return fmt.Errorf("database %s: %w", c.name, err) }
 
-func (c *connection) context() context.Context { return c.ctx }
-
-func (c *connection) failed(err error) error { return err }
-
-func (c *connection) prepare(query string) (*sql.Stmt, error) {
-	stmt, err := c.PrepareContext(c.ctx, c.dialect.bind(query))
-	if err == nil {
-		c.stmts = append(c.stmts, stmt)
+func (c *connection) send(s statement) {
+	if c.err == nil {
+		c.err = s.readFrom(c.QueryContext(c.ctx, c.dialect.bind(s.query), s.args...))
 	}
-	return stmt, err
 }
+
+func (c *connection) wait() error { return c.err }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 
 	"reins/internal/core/run"
 )
@@ -20,81 +19,95 @@ type Charge struct {
 	Used        run.Usage
 }
 
-func (t *tx) reserve(n int64, agent string, used run.Usage, r ReservationRequest) error {
-	s, err := one(t, func(s *run.Spending) []any {
+// reservationRow is a reservation with the run that made it and the agent that pays.
+type reservationRow struct {
+	run.Reservation
+	run   int64
+	payer string
+}
+
+const selectReservations = `SELECT run, id, day, provider, model, input_tokens, output_tokens, cost_usd FROM holds`
+
+func scanReservation(r *reservationRow) []any {
+	return []any{&r.run, &r.ID, &r.Day, &r.Model.Provider, &r.Model.Name, &r.Usage.InputTokens, &r.Usage.OutputTokens, &r.Usage.CostUSD}
+}
+
+// askSpending asks for what a request's Decide must see. The function that it returns decides, and
+// stores the reservation. With no request, both do nothing.
+func (t *tx) askSpending(n int64, payer string, used run.Usage, r *ReservationRequest) (reserve func() error) {
+	if r == nil {
+		return func() error { return nil }
+	}
+	seen := len(t.reserved)
+	asked := ask(t, func(s *run.Spending) []any {
 		return []any{&s.RunReserved.Tokens, &s.RunReserved.USD, &s.DayReserved.USD, &s.Day.USD}
-	},
-		`SELECT CAST(coalesce(sum(input_tokens + output_tokens) FILTER (WHERE run = ?), 0) AS BIGINT),
+	}, `SELECT CAST(coalesce(sum(input_tokens + output_tokens) FILTER (WHERE run = ?), 0) AS BIGINT),
 			coalesce(sum(cost_usd) FILTER (WHERE run = ?), 0), coalesce(sum(cost_usd) FILTER (WHERE day = ?), 0),
 			(SELECT coalesce(sum(cost_usd), 0) FROM spend WHERE day = ? AND agent = ?)
-		FROM holds WHERE agent = ?`, n, n, r.Day, r.Day, agent, agent)
-	if err != nil {
-		return err
-	}
-	s.Run = run.Amount{Tokens: used.Tokens(), USD: used.CostUSD}
-	h := r.Decide(s)
-	if h == nil {
-		return nil
-	}
-	return t.exec(`INSERT INTO holds (id, run, agent, day, provider, model, input_tokens, output_tokens, cost_usd) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
-		ON CONFLICT (id) DO NOTHING`,
-		h.ID, n, agent, h.Day, h.Model.Provider, h.Model.Name, h.Usage.InputTokens, h.Usage.OutputTokens, h.Usage.CostUSD)
-}
-
-// charge applies each charge whose reservation still exists, so that none is applied twice.
-func (t *tx) charge(charges []Charge) error {
-	for _, c := range charges {
-		payer, err := one(t, scalar[string], `DELETE FROM holds WHERE id = ? RETURNING agent`, c.Reservation.ID)
-		if err == nil && c.Used != (run.Usage{}) {
-			err = t.spend(c.Reservation.Day, payer, c.Reservation.Model, c.Used, max(1, c.Reservation.Calls))
-		}
-		if err != nil && !errors.Is(err, ErrNotFound) {
+		FROM holds WHERE agent = ?`, n, n, r.Day, r.Day, payer, payer)
+	return func() error {
+		s, err := asked.one()
+		if err != nil {
 			return err
 		}
+		s.Run = run.Amount{Tokens: used.Tokens(), USD: used.CostUSD}
+		for _, other := range t.reserved[seen:] { // made by other writes since the query was sent
+			if other.payer == payer && other.Day == r.Day {
+				s.DayReserved.USD += other.Usage.CostUSD
+			}
+		}
+		if made := r.Decide(s); made != nil {
+			t.reserved = append(t.reserved, reservationRow{*made, n, payer})
+			t.exec(`INSERT INTO holds (id, run, agent, day, provider, model, input_tokens, output_tokens, cost_usd)
+				VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
+				made.ID, n, payer, made.Day, made.Model.Provider, made.Model.Name, made.Usage.InputTokens, made.Usage.OutputTokens, made.Usage.CostUSD)
+		}
+		return nil
 	}
-	return nil
 }
 
-func (t *tx) spend(day run.Day, agent string, model run.ModelRef, u run.Usage, calls int) error {
-	return t.exec(`INSERT INTO spend (day, agent, provider, model, calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (day, agent, provider, model) DO UPDATE SET calls = spend.calls + excluded.calls,
+// Rows between insertSpend and addToSpend are added to the spending of their day, agent and model.
+const (
+	insertSpend = `INSERT INTO spend (day, agent, provider, model, calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd) `
+	addToSpend  = ` ON CONFLICT (day, agent, provider, model) DO UPDATE SET calls = spend.calls + excluded.calls,
 		input_tokens = spend.input_tokens + excluded.input_tokens, output_tokens = spend.output_tokens + excluded.output_tokens,
 		cache_read_tokens = spend.cache_read_tokens + excluded.cache_read_tokens,
-		cache_write_tokens = spend.cache_write_tokens + excluded.cache_write_tokens, cost_usd = spend.cost_usd + excluded.cost_usd`,
-		day, agent, model.Provider, model.Name, calls, u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD)
+		cache_write_tokens = spend.cache_write_tokens + excluded.cache_write_tokens, cost_usd = spend.cost_usd + excluded.cost_usd`
+)
+
+// charge applies each charge whose reservation still exists, so that none is applied twice.
+func (t *tx) charge(charges []Charge) {
+	for _, c := range charges {
+		if r, u := c.Reservation, c.Used; u != (run.Usage{}) {
+			t.exec(insertSpend+`SELECT ?, agent, ?, ?, ?, ?, ?, ?, ?, ? FROM holds WHERE id = ?`+addToSpend,
+				r.Day, r.Model.Provider, r.Model.Name, max(1, r.Calls), u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD, r.ID)
+		}
+		t.exec(`DELETE FROM holds WHERE id = ?`, c.Reservation.ID)
+	}
 }
 
 // chargeRemote takes a runner's usage out of the run's allowance, and counts it on the allowance's
 // day.
-func (t *tx) chargeRemote(r run.Run, spent []run.RemoteUsage) error {
+func (t *tx) chargeRemote(r run.Run, spent []run.RemoteUsage) {
+	allowance := run.AllowanceID(r.ID)
 	for _, s := range spent {
-		day, err := one(t, scalar[run.Day], `UPDATE holds SET cost_usd = CASE WHEN cost_usd > ? THEN cost_usd - ? ELSE 0 END WHERE id = ? RETURNING day`,
-			s.Usage.CostUSD, s.Usage.CostUSD, run.AllowanceID(r.ID))
-		if errors.Is(err, ErrNotFound) {
-			day = run.DayOf(run.Now())
-		} else if err != nil {
-			return err
-		}
-		if err := t.spend(day, r.Payer(), s.Model, s.Usage, 1); err != nil {
-			return err
-		}
+		u := s.Usage
+		t.exec(`UPDATE holds SET cost_usd = CASE WHEN cost_usd > ? THEN cost_usd - ? ELSE 0 END WHERE id = ?`, u.CostUSD, u.CostUSD, allowance)
+		t.exec(insertSpend+`VALUES (coalesce((SELECT day FROM holds WHERE id = ?), ?), ?, ?, ?, 1, ?, ?, ?, ?, ?)`+addToSpend,
+			allowance, run.DayOf(run.Now()), r.Payer(), s.Model.Provider, s.Model.Name, u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD)
 	}
-	return nil
 }
 
-// chargeReservations charges a run's leftover reservations in full, since their real usage is
-// unknown. It skips the one with the id except, and returns the run's new usage.
-func (t *tx) chargeReservations(n int64, r run.Run, except string) (run.Usage, error) {
-	left, err := all(t, func(c *Charge) []any {
-		return []any{&c.Reservation.ID, &c.Reservation.Day, &c.Reservation.Model.Provider, &c.Reservation.Model.Name, &c.Used.InputTokens, &c.Used.OutputTokens, &c.Used.CostUSD}
-	}, `SELECT id, day, provider, model, input_tokens, output_tokens, cost_usd FROM holds WHERE run = ? AND id <> ?`, n, except)
-	if err != nil {
-		return r.Usage, err
+// chargeInFull charges a run's leftover reservations, whose real usage is unknown. It skips the one
+// with the id except, and returns the run's new usage.
+func (t *tx) chargeInFull(usage run.Usage, left []reservationRow, except string) run.Usage {
+	for _, r := range left {
+		if r.ID != except {
+			usage = usage.Add(r.Usage)
+			t.charge([]Charge{{r.Reservation, r.Usage}})
+		}
 	}
-	for _, c := range left {
-		r.Usage = r.Usage.Add(c.Used)
-	}
-	return r.Usage, t.charge(left)
+	return usage
 }
 
 // Spend is what one agent spent on one model in one day.

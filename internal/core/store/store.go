@@ -6,23 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"reins/internal/core/run"
 )
 
-// ErrNotFound is returned for a row that does not exist.
-var ErrNotFound = errors.New("not found")
-
 // Store is an open database.
 type Store struct {
-	dialect dialect
-	readers *sql.DB
-	reads   sync.Map // SQL text → *sql.Stmt
-	writer  *writer
-	feed    *feed
-	close   func() error
+	*database
+	statements sync.Map // the readers' prepared statements, by text; only on SQLite
+	writer     *writer
+	feed       *feed
+	close      func() error
 }
 
 // Options say which database to open.
@@ -35,6 +32,19 @@ type Options struct {
 	ReadOnly bool
 }
 
+// database is how to reach one database.
+type database struct {
+	name    string
+	dialect *dialect
+	readers *sql.DB
+	// dial opens a connection for the writer.
+	dial func(context.Context) (writeConn, error)
+
+	// config is nil for SQLite. pooled is set if a connection pooler is in front of PostgreSQL.
+	config *pgx.ConnConfig
+	pooled bool
+}
+
 // Open opens the database, and makes or updates its tables. One that a newer
 // version of Reins has written is refused, and is not changed.
 func Open(ctx context.Context, opts Options) (*Store, error) {
@@ -42,19 +52,20 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	if opts.URL != "" {
 		open = openPostgres
 	}
-	db, err := open(opts)
+	db, err := open(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{dialect: db.dialect, readers: db.readers, feed: newFeed()}
+	s := &Store{database: db, feed: newFeed()}
 	s.writer = startWriter(db, s.feed)
 	s.close = sync.OnceValue(func() error {
 		s.feed.close()
-		return errors.Join(s.readers.Close(), s.writer.close())
+		defer s.writer.close() // last, so that SQLite folds its log into the file
+		return s.readers.Close()
 	})
 	err = s.migrate(ctx)
 	if err == nil && !opts.ReadOnly {
-		err = s.write(ctx, func(*tx) error { return nil }) // an empty write, so that a read-only database fails the start
+		err = s.write(ctx, alone(), func(*tx) error { return nil }) // an empty write, so that a read-only database fails the start
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("database %s: %w", db.name, err), s.Close())
@@ -62,12 +73,30 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	return s, nil
 }
 
-// Check returns nil if writes work, and otherwise the reason.
+// maxCheckWait is how long a write may take before Check reports the database as failing.
+const maxCheckWait = 3 * time.Second
+
+var errStuck = run.Errorf(run.CodeStorage, "the database has kept a write waiting for more than %s", maxCheckWait)
+
+// Check returns nil if writes work, and otherwise the reason. It returns within maxCheckWait, even if
+// the database hangs.
 func (s *Store) Check(ctx context.Context) error {
+	if since := s.writer.busySince.Load(); since != nil && time.Since(*since) > maxCheckWait {
+		return errStuck
+	}
 	if !s.writer.failing.Load() {
 		return nil
 	}
-	return s.write(ctx, func(tx *tx) error { return tx.setFact("checked", run.NewID()) })
+	ctx, cancel := context.WithTimeoutCause(ctx, maxCheckWait, errStuck)
+	defer cancel()
+	probed := make(chan error, 1)
+	go func() { probed <- s.exec(ctx, setFact, "checked", run.NewID()) }()
+	select {
+	case err := <-probed:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // Failures counts the transactions that failed with a storage error.
@@ -75,13 +104,3 @@ func (s *Store) Failures() int64 { return s.writer.failures.Load() }
 
 // Close finishes the write under way and closes the database. It may be called twice.
 func (s *Store) Close() error { return s.close() }
-
-// database is what a dialect's open function makes.
-type database struct {
-	name    string
-	dialect dialect
-	readers *sql.DB
-	writers *sql.DB
-	// connect opens a connection for LISTEN. It is nil for SQLite.
-	connect func(context.Context) (*pgx.Conn, error)
-}

@@ -17,14 +17,14 @@ type Token struct {
 const selectTokens = `SELECT name, scopes, created_at FROM tokens`
 
 func scanToken(t *Token) []any {
-	return []any{&t.Name, jsonColumn{&t.Scopes, nil}, millis{&t.CreatedAt}}
+	return []any{&t.Name, jsonColumn{into: &t.Scopes}, millis{&t.CreatedAt}}
 }
 
 func (t Token) item() (Token, string, int) { return t, cursor(t.CreatedAt.UnixMilli(), t.Name), 0 }
 
 // AddToken stores a token whose name is not taken.
 func (s *Store) AddToken(ctx context.Context, t Token, hash string) error {
-	added, err := writeValue(ctx, s, func(tx *tx) (bool, error) {
+	added, err := writeValue(ctx, s, alone(), func(tx *tx) (bool, error) {
 		return tx.execAffected(`INSERT INTO tokens (name, hash, scopes, created_at) VALUES (?, ?, ?, ?) ON CONFLICT (name) DO NOTHING`,
 			t.Name, hash, encode(t.Scopes), t.CreatedAt)
 	})
@@ -52,7 +52,7 @@ func (s *Store) Tokens(ctx context.Context, p Page) (tokens []Token, next string
 
 // DeleteToken removes a token.
 func (s *Store) DeleteToken(ctx context.Context, name string) error {
-	deleted, err := writeValue(ctx, s, func(tx *tx) (bool, error) {
+	deleted, err := writeValue(ctx, s, alone(), func(tx *tx) (bool, error) {
 		tx.publishToOthers(ChangedTokens, "")
 		return tx.execAffected(`DELETE FROM tokens WHERE name = ?`, name)
 	})

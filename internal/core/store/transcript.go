@@ -7,16 +7,12 @@ import (
 	"reins/internal/core/run"
 )
 
-func (t *tx) addMessages(r run.Run, messages []run.Message) error {
+func (t *tx) addMessages(r run.Run, messages []run.Message) {
 	for _, m := range messages {
-		err := t.exec(`INSERT INTO messages (session_id, seq, run_id, created_at, body)
+		t.exec(`INSERT INTO messages (session_id, seq, run_id, created_at, body)
 			VALUES (?, (SELECT coalesce(max(seq), 0) + 1 FROM messages WHERE session_id = ?), ?, ?, ?)`,
 			r.SessionID, r.SessionID, r.ID, run.Now(), encode(m))
-		if err != nil {
-			return err
-		}
 	}
-	return nil
 }
 
 type messageRow struct {
@@ -25,7 +21,12 @@ type messageRow struct {
 }
 
 func scanMessage(m *messageRow) []any {
-	return []any{&m.Seq, &m.RunID, millis{&m.Time}, jsonColumn{&m.Message, &m.size}}
+	onDamage := func(error) {
+		placeholder := run.TextMessage(run.RoleUser, "(a message here is damaged in the database, and cannot be read)")
+		placeholder.Seq, placeholder.RunID, placeholder.Time = m.Seq, m.RunID, m.Time
+		m.Message = placeholder
+	}
+	return []any{&m.Seq, &m.RunID, millis{&m.Time}, jsonColumn{&m.Message, &m.size, onDamage}}
 }
 
 func (m messageRow) item() (run.Message, string, int) { return m.Message, cursor(m.Seq, ""), m.size }
@@ -76,13 +77,10 @@ func (s *Store) History(ctx context.Context, sessionID string) ([]run.Message, e
 	return history, nil
 }
 
-func (t *tx) addFiles(sessionID string, files []run.File) error {
+func (t *tx) addFiles(sessionID string, files []run.File) {
 	for _, f := range files {
-		if err := t.exec(`INSERT INTO files (session_id, id, data) VALUES (?, ?, ?)`, sessionID, f.ID, f.Data); err != nil {
-			return err
-		}
+		t.exec(`INSERT INTO files (session_id, id, data) VALUES (?, ?, ?)`, sessionID, f.ID, f.Data)
 	}
-	return nil
 }
 
 // File returns the content of one of a session's files.
@@ -90,13 +88,11 @@ func (s *Store) File(ctx context.Context, sessionID, id string) ([]byte, error) 
 	return one(s.reader(ctx), scalar[[]byte], `SELECT data FROM files WHERE session_id = ? AND id = ?`, sessionID, id)
 }
 
-func (t *tx) deleteTranscript(sessionID string) error {
-	if err := t.exec(`DELETE FROM messages WHERE session_id = ?`, sessionID); err != nil {
-		return err
-	}
-	return t.deleteFiles(sessionID)
+func (t *tx) deleteTranscript(sessionID string) {
+	t.exec(`DELETE FROM messages WHERE session_id = ?`, sessionID)
+	t.deleteFiles(sessionID)
 }
 
-func (t *tx) deleteFiles(sessionID string) error {
-	return t.exec(`DELETE FROM files WHERE session_id = ?`, sessionID)
+func (t *tx) deleteFiles(sessionID string) {
+	t.exec(`DELETE FROM files WHERE session_id = ?`, sessionID)
 }

@@ -16,19 +16,19 @@ func fact(q querier, name string) (string, error) {
 	return value, err
 }
 
-func (t *tx) setFact(name, value string) error {
-	return t.exec(`INSERT INTO facts (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value`, name, value)
-}
+// setFact takes a name and a value.
+const setFact = `INSERT INTO facts (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value`
 
 // Tenant returns the UUID that names this ledger, which it makes on first use.
 func (s *Store) Tenant(ctx context.Context) (string, error) {
-	return writeValue(ctx, s, func(tx *tx) (string, error) {
+	return writeValue(ctx, s, alone("tenant"), func(tx *tx) (string, error) {
 		id, err := fact(tx, "tenant")
 		if id != "" || err != nil {
 			return id, err
 		}
 		id = run.NewID()
-		return id, tx.setFact("tenant", id)
+		tx.exec(setFact, "tenant", id)
+		return id, nil
 	})
 }
 
@@ -39,14 +39,15 @@ func (s *Store) ChannelState(ctx context.Context, channel session.Channel, name 
 
 // SetChannelState replaces a channel's stored value.
 func (s *Store) SetChannelState(ctx context.Context, channel session.Channel, name, value string) error {
-	return s.write(ctx, func(tx *tx) error { return tx.setFact(channelStateName(channel, name), value) })
+	return s.exec(ctx, setFact, channelStateName(channel, name), value)
 }
 
 // ShareChannelStatus is SetChannelState, and also notifies the other nodes.
 func (s *Store) ShareChannelStatus(ctx context.Context, channel session.Channel, name, value string) error {
-	return s.write(ctx, func(tx *tx) error {
+	return s.write(ctx, alone(), func(tx *tx) error {
 		tx.publishToOthers(ChangedChannel, string(channel))
-		return tx.setFact(channelStateName(channel, name), value)
+		tx.exec(setFact, channelStateName(channel, name), value)
+		return nil
 	})
 }
 

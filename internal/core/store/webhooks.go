@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -37,25 +38,22 @@ func (s *Store) WebhookByDigest(ctx context.Context, digest string) (Webhook, er
 
 // PutSecret replaces an agent's secret.
 func (s *Store) PutSecret(ctx context.Context, w Webhook) error {
-	return s.write(ctx, func(tx *tx) error {
+	return s.write(ctx, alone(), func(tx *tx) error {
 		tx.publishToOthers(ChangedSecrets, "")
-		return tx.exec(`INSERT INTO webhooks (agent, digest, sealed, disabled) VALUES (?, ?, ?, 0)
+		tx.exec(`INSERT INTO webhooks (agent, digest, sealed, disabled) VALUES (?, ?, ?, 0)
 			ON CONFLICT (agent) DO UPDATE SET digest = excluded.digest, sealed = excluded.sealed`, w.Agent, w.Digest, w.EncryptedSecret)
+		return nil
 	})
 }
 
 // RecordPoll stores the time of a pull worker's poll, for other nodes to show.
 func (s *Store) RecordPoll(ctx context.Context, agent string) error {
-	return s.write(ctx, func(tx *tx) error {
-		return tx.exec(`UPDATE webhooks SET polled_at = ? WHERE agent = ?`, run.Now(), agent)
-	})
+	return s.exec(ctx, `UPDATE webhooks SET polled_at = ? WHERE agent = ?`, run.Now(), agent)
 }
 
 // DisableWebhook stops dispatches to an agent, or lets them go on.
 func (s *Store) DisableWebhook(ctx context.Context, agent string, disabled bool) error {
-	return s.write(ctx, func(tx *tx) error {
-		return tx.exec(`UPDATE webhooks SET disabled = ? WHERE agent = ?`, bit(disabled), agent)
-	})
+	return s.exec(ctx, `UPDATE webhooks SET disabled = ? WHERE agent = ?`, bit(disabled), agent)
 }
 
 // Dispatched reports whether a run has an event in the dispatch stream. A pull agent's run has one
@@ -92,25 +90,34 @@ const (
 // one.
 type callbackRow struct {
 	*run.Callback
-	late bool
+	late    bool
+	damaged error
 }
 
-func callbackOf(q querier, runID string) (*run.Callback, bool, error) {
-	row, err := one(q, func(r *callbackRow) []any { return []any{jsonColumn{&r.Callback, nil}, &r.late} },
-		`SELECT body, late FROM callbacks WHERE run_id = ?`, runID)
+func callbackScope(runID string) scope { return interleaved("callback " + runID) }
+
+func askCallback(q querier, runID string) *result[callbackRow] {
+	return ask(q, func(r *callbackRow) []any {
+		onDamage := func(cause error) { r.damaged = damaged("the agent's callback", "submit the run again", cause) }
+		return []any{jsonColumn{into: &r.Callback, onDamage: onDamage}, flag{&r.late}}
+	}, `SELECT body, late FROM callbacks WHERE run_id = ?`, runID)
+}
+
+func callbackOf(asked *result[callbackRow]) (c *run.Callback, closed bool, err error) {
+	row, err := asked.one()
 	if errors.Is(err, ErrNotFound) {
 		return nil, false, nil
 	}
 	if row.Callback != nil {
 		row.Late = row.late
 	}
-	return row.Callback, row.late, err
+	return row.Callback, row.late, cmp.Or(err, row.damaged)
 }
 
 // callbackStatus returns the status that a callback for a run would get, and whether it would be
 // stored.
-func callbackStatus(q querier, r run.Run) (receipt CallbackStatus, keep bool, err error) {
-	switch earlier, closed, err := callbackOf(q, r.ID); {
+func callbackStatus(asked *result[callbackRow], r run.Run) (receipt CallbackStatus, keep bool, err error) {
+	switch earlier, closed, err := callbackOf(asked); {
 	case err != nil:
 		return "", false, err
 	case earlier != nil && !earlier.Late:
@@ -125,25 +132,27 @@ func callbackStatus(q querier, r run.Run) (receipt CallbackStatus, keep bool, er
 
 // CallbackStatus returns the status that a callback for a run would get now.
 func (s *Store) CallbackStatus(ctx context.Context, r run.Run) (CallbackStatus, error) {
-	would, _, err := callbackStatus(s.reader(ctx), r)
+	would, _, err := callbackStatus(askCallback(s.reader(ctx), r.ID), r)
 	return would, err
 }
 
 // PutCallback stores a run's first callback and its artifacts, for the run's worker to pick up. For
 // a late callback, only the output is kept.
 func (s *Store) PutCallback(ctx context.Context, runID string, c run.Callback, artifacts []run.File) (CallbackStatus, error) {
-	return writeValue(ctx, s, func(tx *tx) (CallbackStatus, error) {
+	return writeValue(ctx, s, callbackScope(runID), func(tx *tx) (CallbackStatus, error) {
+		earlier := askCallback(tx, runID)
+		cancelled := ask(tx, scalar[int], `SELECT 1 FROM queue WHERE run = (SELECT n FROM runs WHERE id = ?) AND cancelled = 1`, runID)
 		row, err := one(tx, scanRun, selectRuns+` WHERE id = ?`, runID)
 		if err != nil {
 			return "", err
 		}
 		// A run that has been cancelled is over, though its worker has yet to end it.
-		if _, err := one(tx, scalar[int], `SELECT 1 FROM queue WHERE run = ? AND cancelled = 1`, row.n); err == nil {
+		if _, err := cancelled.one(); err == nil {
 			row.State = run.Cancelled
 		} else if !errors.Is(err, ErrNotFound) {
 			return "", err
 		}
-		outcome, keep, err := callbackStatus(tx, row.Run)
+		outcome, keep, err := callbackStatus(earlier, row.Run)
 		if !keep {
 			return outcome, err
 		}
@@ -151,31 +160,30 @@ func (s *Store) PutCallback(ctx context.Context, runID string, c run.Callback, a
 		if outcome == Accepted {
 			tx.publish(ChangedCallback, runID)
 			kept = c
-			err = tx.addFiles(row.SessionID, artifacts)
-			if err != nil {
-				return "", err
-			}
+			tx.addFiles(row.SessionID, artifacts)
 		}
-		return outcome, tx.exec(`INSERT INTO callbacks (run_id, late, body) VALUES (?, ?, ?) ON CONFLICT (run_id) DO UPDATE SET body = excluded.body`,
+		tx.exec(`INSERT INTO callbacks (run_id, late, body) VALUES (?, ?, ?) ON CONFLICT (run_id) DO UPDATE SET body = excluded.body`,
 			runID, bit(outcome == Late), encode(kept))
+		return outcome, nil
 	})
 }
 
 // Callback returns a run's callback, or nil.
 func (s *Store) Callback(ctx context.Context, runID string) (*run.Callback, error) {
-	c, _, err := callbackOf(s.reader(ctx), runID)
+	c, _, err := callbackOf(askCallback(s.reader(ctx), runID))
 	return c, err
 }
 
 // CloseCallback makes every later callback for a run late. If a callback has just arrived in time,
 // it returns that instead.
 func (s *Store) CloseCallback(ctx context.Context, runID string) (*run.Callback, error) {
-	return writeValue(ctx, s, func(tx *tx) (*run.Callback, error) {
-		if c, closed, err := callbackOf(tx, runID); closed || err != nil {
+	return writeValue(ctx, s, callbackScope(runID), func(tx *tx) (*run.Callback, error) {
+		if c, closed, err := callbackOf(askCallback(tx, runID)); closed || err != nil {
 			return nil, err
 		} else if c != nil {
 			return c, nil
 		}
-		return nil, tx.exec(`INSERT INTO callbacks (run_id, late) VALUES (?, 1)`, runID)
+		tx.exec(`INSERT INTO callbacks (run_id, late) VALUES (?, 1)`, runID)
+		return nil, nil
 	})
 }

@@ -2,68 +2,63 @@ package store
 
 import (
 	"context"
-	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"reins/internal/base/retry"
 	"reins/internal/core/run"
 )
 
-// maxBatch bounds how long the first write of a batch waits for the last.
-const maxBatch = 256
-
-// errDefect marks a write that is wrong in itself, such as one with malformed JSON. Unlike a
-// storage error, it is not retried.
-var errDefect = errors.New("a write is defective")
+const (
+	// maxBatch bounds how long the first write of a batch waits for the last, and how many locks a
+	// batch holds.
+	maxBatch = 256
+	// A batch waits this long for another program's lock, and for the locks of other nodes.
+	maxForeignLockWait = 10 * time.Second
+	maxBatchTime       = 30 * time.Second
+)
 
 // writer owns the one connection that writes.
 type writer struct {
-	db      database
+	db      *database
 	feed    *feed
 	waiting chan *write
+	woken   chan struct{}
 	stop    chan struct{}
 	stopped chan struct{}
 
 	// node is this process's number in a cluster, or 0.
-	node     atomic.Int64
-	evicted  chan struct{}
-	evict    func()
-	failing  atomic.Bool
-	failures atomic.Int64
+	node      atomic.Int64
+	evicted   chan struct{}
+	evict     func()
+	failing   atomic.Bool
+	failures  atomic.Int64
+	busySince atomic.Pointer[time.Time] // nil between batches
 
-	woken       chan struct{}
 	dispatching sync.Mutex
 	dispatcher  Dispatcher
-	shouldClaim bool // there may be a run to claim
+	// shouldClaim is set when the next batch must look for ready runs, and backlog if the last look
+	// left some.
+	shouldClaim, backlog bool
 
-	conn  *sql.Conn // nil until needed, and after a failure
-	stmts map[string]*sql.Stmt
+	conn writeConn // nil until needed, and after a failure
 }
 
 type write struct {
+	scope
 	do   func(*tx) error
 	err  error
 	done chan struct{}
 }
 
-// apply keeps one write's panic from taking down every other run with it.
-func (wr *write) apply(t *tx) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = t.failed(fmt.Errorf("%w: %v", errDefect, p))
-		}
-	}()
-	return wr.do(t)
-}
-
-func startWriter(db database, feed *feed) *writer {
-	w := &writer{db: db, feed: feed, waiting: make(chan *write), stop: make(chan struct{}), stopped: make(chan struct{})}
-	w.evicted = make(chan struct{})
-	w.woken = make(chan struct{}, 1)
+func startWriter(db *database, feed *feed) *writer {
+	w := &writer{
+		db: db, feed: feed, waiting: make(chan *write), woken: make(chan struct{}, 1),
+		stop: make(chan struct{}), stopped: make(chan struct{}), evicted: make(chan struct{}),
+	}
 	w.evict = sync.OnceFunc(func() { close(w.evicted) })
 	go w.run()
 	return w
@@ -71,11 +66,11 @@ func startWriter(db database, feed *feed) *writer {
 
 // write runs do in a transaction, and returns when that is on disk. ctx can stop it only before it
 // begins, because after that the caller must learn the outcome.
-func (s *Store) write(ctx context.Context, do func(*tx) error) error {
+func (s *Store) write(ctx context.Context, scope scope, do func(*tx) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	wr := &write{do: do, done: make(chan struct{})}
+	wr := &write{scope: scope, do: do, done: make(chan struct{})}
 	select {
 	case s.writer.waiting <- wr:
 		<-wr.done
@@ -88,9 +83,9 @@ func (s *Store) write(ctx context.Context, do func(*tx) error) error {
 }
 
 // writeValue is write for a function with a result.
-func writeValue[T any](ctx context.Context, s *Store, do func(*tx) (T, error)) (T, error) {
+func writeValue[T any](ctx context.Context, s *Store, scope scope, do func(*tx) (T, error)) (T, error) {
 	var value, zero T
-	err := s.write(ctx, func(tx *tx) (err error) {
+	err := s.write(ctx, scope, func(tx *tx) (err error) {
 		value, err = do(tx)
 		return err
 	})
@@ -100,198 +95,160 @@ func writeValue[T any](ctx context.Context, s *Store, do func(*tx) (T, error)) (
 	return value, nil
 }
 
+// exec is write for one statement.
+func (s *Store) exec(ctx context.Context, query string, args ...any) error {
+	return s.write(ctx, alone(), func(tx *tx) error {
+		tx.exec(query, args...)
+		return nil
+	})
+}
+
 func (w *writer) run() {
 	defer close(w.stopped)
 	for {
-		var batch []*write
+		var writes []*write
 		select {
 		case <-w.stop:
 			return
 		case <-w.woken:
 			w.shouldClaim = true
 		case first := <-w.waiting:
-			batch = append(batch, first)
+			writes = append(writes, first)
 		}
-		batch = w.gather(batch)
-		w.commitAndClaim(batch)
-		for _, wr := range batch {
+		writes = w.gather(writes)
+		w.busySince.Store(new(time.Now()))
+		w.dispatching.Lock()
+		w.commit(writes, w.dispatcher)
+		w.dispatching.Unlock()
+		w.busySince.Store(nil)
+		for _, wr := range writes {
 			close(wr.done)
 		}
 	}
 }
 
-func (w *writer) gather(batch []*write) []*write {
-	for len(batch) < maxBatch {
+func (w *writer) gather(writes []*write) []*write {
+	for len(writes) < maxBatch {
 		select {
 		case wr := <-w.waiting:
-			batch = append(batch, wr)
+			writes = append(writes, wr)
 		case <-w.woken:
 			w.shouldClaim = true
 		default:
-			return batch
+			return writes
 		}
 	}
-	return batch
+	return writes
 }
 
-// commitBatch commits a batch and gives each write its outcome.
-func (w *writer) commitBatch(batch []*write) {
-	if len(batch) == 0 {
+// commit gives each write its outcome. With a dispatcher, it also claims runs in the same transaction.
+func (w *writer) commit(writes []*write, d Dispatcher) {
+	if len(writes) == 0 && d == nil {
 		return
 	}
-	oneAtFault, err := w.commit(batch)
-	if oneAtFault && len(batch) > 1 {
-		for _, wr := range batch {
-			w.commitBatch([]*write{wr})
+	b, err := w.tryUntilUnlocked(writes, d)
+	kind := w.db.dialect.classify(err)
+	// These failures are no single write's doing.
+	general := kind == kindLocked || kind == kindUnreachable || errors.Is(err, run.ErrStopping)
+	if err != nil && !general && (len(writes) > 1 || len(writes) == 1 && b.claimer.used()) && !b.mayHaveCommitted() {
+		for _, wr := range writes {
+			w.commit([]*write{wr}, nil)
 		}
+		w.shouldClaim = true
+		w.commit(nil, d)
 		return
 	}
-	if err != nil {
+	switch {
+	case err == nil:
+		w.feed.publish(b.changes)
+	case errors.Is(err, errEvicted):
+		w.evict()
+	case b.mayHaveCommitted():
+		w.feed.resync()
+	}
+	if !b.refused {
 		err = w.db.dialect.explain(err)
 	}
 	w.failing.Store(run.CodeOf(err) == run.CodeStorage)
 	if w.failing.Load() {
 		w.failures.Add(1)
 	}
-	for _, wr := range batch {
+	for _, wr := range writes {
 		if err != nil {
 			wr.err = err
 		}
 	}
+	if b.claimer.used() {
+		w.shouldClaim = false
+		w.backlog = b.claimer.start(err)
+	}
 }
 
-// commit runs a batch as one transaction. oneAtFault reports that a single
-// write failed, so the others may yet succeed without it.
-func (w *writer) commit(batch []*write) (oneAtFault bool, err error) {
-	ctx, cancel := w.db.dialect.batchContext()
+// mayHaveCommitted reports whether a failed batch's outcome is unknown. PostgreSQL's refusal of a
+// statement is certain, because it then skips the COMMIT behind it.
+func (b *batch) mayHaveCommitted() bool { return b.commitSent && !isRefusal(b.err) }
+
+var lockBackoff = retry.Backoff{Min: 5 * time.Millisecond, Max: 100 * time.Millisecond}
+
+// tryUntilUnlocked tries a batch again after a lock timeout or a deadlock on PostgreSQL, and once
+// after finding its connection stale. It returns the last try.
+func (w *writer) tryUntilUnlocked(writes []*write, d Dispatcher) (*batch, error) {
+	began := time.Now()
+	for tries := 0; ; tries++ {
+		reused := w.conn != nil
+		b := w.try(writes, d)
+		kind := w.db.dialect.classify(b.err)
+		conn, _ := w.conn.(*postgresConn)
+		switch {
+		case b.err == nil || b.mayHaveCommitted():
+		case reused && kind == kindUnreachable && time.Since(began) < maxForeignLockWait:
+			continue
+		case conn != nil && kind == kindLocked:
+			foreign := conn.endStalledNodes()
+			if foreign && time.Since(began) > maxForeignLockWait {
+				break
+			}
+			if time.Since(began) > maxBatchTime {
+				return b, fmt.Errorf("%w: %w", errOwnLock, b.err)
+			}
+			time.Sleep(lockBackoff.Delay(tries))
+			continue
+		}
+		return b, b.err
+	}
+}
+
+// try runs a batch once. After a failure, it leaves the connection rolled back or closed.
+func (w *writer) try(writes []*write, d Dispatcher) *batch {
+	ctx, cancel := context.WithTimeout(context.Background(), maxBatchTime)
 	defer cancel()
-	t := &tx{ctx: ctx, w: w, node: w.node.Load()}
-	if err := w.begin(t); err != nil {
-		return false, err
+	b := &batch{ctx: ctx, dialect: w.db.dialect, node: w.node.Load(), credit: map[string]*creditHead{}}
+	if d != nil {
+		b.claimer = &claimer{dispatcher: d, shouldLook: w.shouldClaim, backlog: w.backlog}
 	}
-	defer func() {
-		if err != nil && t.exec("ROLLBACK") != nil {
-			w.disconnect()
-		}
-	}()
-	if err := t.fence(); err != nil {
-		return false, err
-	}
-	for _, wr := range batch {
-		t.touched = false
-		wr.err = wr.apply(t)
-		if wr.err != nil && t.touched {
-			return true, wr.err
+	if w.conn == nil {
+		w.conn, b.err = w.db.dial(ctx)
+		if b.err != nil {
+			return b
 		}
 	}
-	if err := t.notify(); err != nil {
-		return false, err
-	}
-	if err := t.exec("COMMIT"); err != nil {
-		w.feed.resync() // it may have been committed all the same
-		return false, err
-	}
-	w.feed.publish(t.changes)
-	return false, nil
-}
-
-// begin starts a transaction, on a new connection if the old one has gone bad
-// since its last use.
-func (w *writer) begin(t *tx) (err error) {
-	if w.conn != nil {
-		if err := w.db.dialect.begin(t); err == nil || w.db.dialect.classify(err) == kindLocked {
-			return err
-		}
-	}
-	w.disconnect()
-	w.conn, err = w.db.writers.Conn(t.ctx)
-	if err != nil {
-		return err
-	}
-	w.stmts = map[string]*sql.Stmt{}
-	err = w.db.dialect.initConn(t.ctx, w.conn)
-	if err == nil {
-		err = w.db.dialect.begin(t)
-	}
-	if err != nil {
+	b.conn = w.conn
+	if b.commit(writes) != nil && w.conn.rollback() != nil {
 		w.disconnect()
 	}
-	return err
+	return b
 }
 
-// disconnect closes the connection for good, which also ends any transaction.
+// disconnect closes the connection, which also ends any transaction.
 func (w *writer) disconnect() {
-	if w.conn == nil {
-		return
+	if w.conn != nil {
+		w.conn.close()
+		w.conn = nil
 	}
-	for _, stmt := range w.stmts {
-		_ = stmt.Close()
-	}
-	_ = w.conn.Raw(func(any) error { return driver.ErrBadConn })
-	w.conn = nil
 }
 
-func (w *writer) close() error {
+func (w *writer) close() {
 	close(w.stop)
 	<-w.stopped
 	w.disconnect()
-	return w.db.writers.Close()
-}
-
-// tx is one write's view of the batch's transaction.
-type tx struct {
-	ctx  context.Context
-	w    *writer
-	node int64
-	// touched is set once the write has changed something or met a database error. After that, its
-	// failure must roll the transaction back.
-	touched bool
-	changes []change
-}
-
-func (t *tx) prepare(query string) (*sql.Stmt, error) {
-	t.touched = t.touched || !strings.HasPrefix(query, "SELECT")
-	stmt, ok := t.w.stmts[query]
-	if !ok {
-		var err error
-		stmt, err = t.w.conn.PrepareContext(t.ctx, t.w.db.dialect.bind(query))
-		if err != nil {
-			return nil, t.failed(err)
-		}
-		t.w.stmts[query] = stmt
-	}
-	return stmt, nil
-}
-
-func (t *tx) context() context.Context { return t.ctx }
-
-func (t *tx) failed(err error) error {
-	t.touched = true
-	return err
-}
-
-func (t *tx) exec(query string, args ...any) error {
-	_, err := t.execAffected(query, args...)
-	return err
-}
-
-// script runs statements that take no arguments and are not worth preparing.
-func (t *tx) script(text string) error {
-	t.touched = true
-	_, err := t.w.conn.ExecContext(t.ctx, text)
-	return err
-}
-
-// execAffected is exec, and reports whether any row was affected.
-func (t *tx) execAffected(query string, args ...any) (bool, error) {
-	stmt, err := t.prepare(query)
-	if err != nil {
-		return false, err
-	}
-	result, err := stmt.ExecContext(t.ctx, normalizeArgs(args)...)
-	if err != nil {
-		return false, err
-	}
-	n, err := result.RowsAffected()
-	return n > 0, err
 }

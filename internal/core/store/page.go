@@ -1,0 +1,81 @@
+package store
+
+import (
+	"strconv"
+	"strings"
+
+	"reins/internal/core/run"
+)
+
+// conditions builds a WHERE clause from the filters that are set.
+type conditions struct {
+	clauses []string
+	args    []any
+}
+
+func (c *conditions) add(when bool, clause string, args ...any) {
+	if when {
+		c.clauses = append(c.clauses, clause)
+		c.args = append(c.args, args...)
+	}
+}
+
+func (c *conditions) where() string {
+	if len(c.clauses) == 0 {
+		return ""
+	}
+	return " WHERE " + strings.Join(c.clauses, " AND ")
+}
+
+// Page asks for part of a list. Cursor is empty, or what the page before returned.
+type Page struct {
+	Limit  int // 100 if not set
+	Cursor string
+}
+
+// maxPageBytes ends a page early when its rows are large.
+const maxPageBytes = 8 << 20
+
+// position splits a cursor into its number and its name.
+func (p Page) position() (n int64, name string, err error) {
+	if p.Cursor == "" {
+		return 0, "", nil
+	}
+	number, name, _ := strings.Cut(p.Cursor, ".")
+	n, err = strconv.ParseInt(number, 10, 64)
+	if err != nil {
+		return 0, "", run.Errorf(run.CodeInvalid, "cursor is not one that this list gave: pass next_cursor unchanged")
+	}
+	return n, name, nil
+}
+
+func cursor(n int64, name string) string {
+	return strings.TrimSuffix(strconv.FormatInt(n, 10)+"."+name, ".")
+}
+
+// listed is a row of a paged list.
+type listed[T any] interface {
+	// item returns the row's value, its cursor and its size.
+	item() (T, string, int)
+}
+
+// paged adds a LIMIT to a query and runs it. next is "" on the last page.
+func paged[T any, R listed[T]](q querier, into scanner[R], limit int, query string, args ...any) (list []T, next string, err error) {
+	if limit <= 0 {
+		limit = 100
+	}
+	var last string
+	var size int
+	err = each(q, into, func(row R) bool {
+		if len(list) == limit || size > maxPageBytes {
+			next = last
+			return false
+		}
+		v, at, n := row.item()
+		list = append(list, v)
+		last = at
+		size = size + n
+		return true
+	}, query+" LIMIT ?", append(args, limit+1)...)
+	return list, next, err
+}
