@@ -78,11 +78,27 @@ func (r *request) agent(ctx context.Context, p agentParams) (any, error) {
 }
 
 type agentFinal struct {
-	RunID      string `json:"runId"`
-	Status     string `json:"status"`
-	Summary    string `json:"summary"`
-	StopReason string `json:"stopReason,omitempty"`
-	Result     object `json:"result,omitempty"`
+	RunID      string       `json:"runId"`
+	Status     string       `json:"status"`
+	Summary    string       `json:"summary"`
+	StopReason string       `json:"stopReason,omitempty"`
+	Result     *agentResult `json:"result,omitempty"`
+}
+
+type agentResult struct {
+	Payloads []agentPayload `json:"payloads"`
+	Meta     struct {
+		Duration int64     `json:"durationMs"`
+		Aborted  bool      `json:"aborted"`
+		Agent    agentMeta `json:"agentMeta"`
+	} `json:"meta"`
+}
+
+type agentMeta struct {
+	SessionID string `json:"sessionId"`
+	Provider  string `json:"provider"`
+	Model     string `json:"model"`
+	Usage     usage  `json:"usage"`
 }
 
 type agentPayload struct {
@@ -119,16 +135,14 @@ func (c *conn) sendFinal(a *pendingResponse, r run.Run) {
 	}
 }
 
-func resultOf(r run.Run) object {
-	payloads := []agentPayload{}
+func resultOf(r run.Run) *agentResult {
+	result := &agentResult{Payloads: []agentPayload{}}
 	if r.Output != "" {
-		payloads = append(payloads, agentPayload{Text: r.Output})
+		result.Payloads = append(result.Payloads, agentPayload{Text: r.Output})
 	}
-	return object{"payloads": payloads, "meta": object{
-		"durationMs": r.EndedAt.Sub(r.StartedAt).Milliseconds(),
-		"aborted":    false,
-		"agentMeta":  object{"sessionId": r.SessionID, "provider": r.Model.Provider, "model": r.Model.Name, "usage": usageOf(r.Usage)},
-	}}
+	result.Meta.Duration = r.EndedAt.Sub(r.StartedAt).Milliseconds()
+	result.Meta.Agent = agentMeta{r.SessionID, r.Model.Provider, r.Model.Name, usageOf(r.Usage)}
+	return result
 }
 
 type waitParams struct {

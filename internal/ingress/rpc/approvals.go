@@ -19,6 +19,13 @@ const (
 	deny        = "deny"
 )
 
+type pendingApproval struct {
+	ID        string        `json:"id"`
+	Request   pendingAction `json:"request"`
+	CreatedAt int64         `json:"createdAtMs"`
+	ExpiresAt int64         `json:"expiresAtMs"`
+}
+
 type pendingAction struct {
 	// Command holds the approval's summary for every kind of action, because it is the field that clients show.
 	Command    string   `json:"command"`
@@ -29,13 +36,13 @@ type pendingAction struct {
 	Decisions  []string `json:"allowedDecisions"`
 }
 
-func pendingApproval(a run.Approval) object {
+func pendingApprovalOf(a run.Approval) pendingApproval {
 	decisions := []string{allowOnce, deny}
 	if a.Grantable {
 		decisions = []string{allowOnce, allowAlways, deny}
 	}
 	action := pendingAction{Command: a.Summary, Host: "gateway", AgentID: a.Agent, SessionKey: a.SessionKey, RunID: a.RunID, Decisions: decisions}
-	return object{"id": a.ID, "request": action, "createdAtMs": millis(a.CreatedAt), "expiresAtMs": millis(a.ExpiresAt)}
+	return pendingApproval{a.ID, action, millis(a.CreatedAt), millis(a.ExpiresAt)}
 }
 
 func decisionOf(a run.Approval) string {
@@ -57,17 +64,17 @@ type resolvedApproval struct {
 
 func (c *conn) sendApproval(a run.Approval) {
 	if a.State == run.Pending {
-		c.emit("exec.approval.requested", pendingApproval(a))
+		c.emit("exec.approval.requested", pendingApprovalOf(a))
 	} else {
 		c.emit("exec.approval.resolved", resolvedApproval{a.ID, decisionOf(a), a.DecidedBy, millis(a.DecidedAt)})
 	}
 }
 
-func (r *request) approvalList(ctx context.Context, _ struct{}) ([]object, error) {
+func (r *request) approvalList(ctx context.Context, _ struct{}) ([]pendingApproval, error) {
 	found, _, err := r.Approvals.List(ctx, store.ApprovalFilter{State: run.Pending}, clampedPage(0, 1000))
-	list := []object{}
+	list := []pendingApproval{}
 	for _, a := range found {
-		list = append(list, pendingApproval(a))
+		list = append(list, pendingApprovalOf(a))
 	}
 	return list, err
 }
@@ -77,13 +84,17 @@ type decideParams struct {
 	Decision string `json:"decision"`
 }
 
-func (r *request) approvalResolve(ctx context.Context, p decideParams) (object, error) {
+type decideResult struct {
+	OK bool `json:"ok"`
+}
+
+func (r *request) approvalResolve(ctx context.Context, p decideParams) (decideResult, error) {
 	state := map[string]run.ApprovalState{allowOnce: run.Approved, allowAlways: run.Approved, deny: run.Denied}[p.Decision]
 	if state == "" {
-		return nil, run.Errorf(run.CodeInvalid, "decision must be %s, %s or %s", allowOnce, allowAlways, deny)
+		return decideResult{}, run.Errorf(run.CodeInvalid, "decision must be %s, %s or %s", allowOnce, allowAlways, deny)
 	}
 	_, err := r.Approvals.Decide(ctx, p.ID, store.Decision{State: state, By: r.grant.Name, Standing: p.Decision == allowAlways})
-	return object{"ok": true}, err
+	return decideResult{OK: true}, err
 }
 
 type approvalRequestParams struct {
@@ -94,14 +105,21 @@ type approvalRequestParams struct {
 	Timeout float64 `json:"timeoutMs"`
 }
 
+type approvalOutcome struct {
+	ID        string `json:"id"`
+	Decision  string `json:"decision"`
+	CreatedAt int64  `json:"createdAtMs"`
+	ExpiresAt int64  `json:"expiresAtMs"`
+}
+
 // approvalRequest asks a person to approve a command that the client will run itself, and waits for
 // the decision.
-func (r *request) approvalRequest(ctx context.Context, p approvalRequestParams) (object, error) {
+func (r *request) approvalRequest(ctx context.Context, p approvalRequestParams) (approvalOutcome, error) {
 	if strings.TrimSpace(p.Command) == "" || len(p.Command)+len(p.Dir) > largeFrame/2 {
-		return nil, run.Errorf(run.CodeInvalid, "command is required, and is at most %d KiB", largeFrame/2>>10)
+		return approvalOutcome{}, run.Errorf(run.CodeInvalid, "command is required, and is at most %d KiB", largeFrame/2>>10)
 	}
 	if err := cmp.Or(run.CheckName("id", p.ID, run.MaxKeyBytes), run.CheckName("agentId", p.AgentID, 64)); err != nil {
-		return nil, err
+		return approvalOutcome{}, err
 	}
 	summary := p.Command
 	if p.Dir != "" {
@@ -113,5 +131,5 @@ func (r *request) approvalRequest(ctx context.Context, p approvalRequestParams) 
 		Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(summary))), Summary: summary,
 		ExpiresAt: run.Now().Add(cmp.Or(clampedDuration(p.Timeout, time.Millisecond), 2*time.Minute)),
 	}, nil)
-	return object{"id": a.ID, "decision": decisionOf(a), "createdAtMs": millis(a.CreatedAt), "expiresAtMs": millis(a.ExpiresAt)}, err
+	return approvalOutcome{a.ID, decisionOf(a), millis(a.CreatedAt), millis(a.ExpiresAt)}, err
 }

@@ -88,21 +88,27 @@ func (r *request) channelList() channelList {
 	return list
 }
 
+type channelMeta struct {
+	ID          session.Channel `json:"id"`
+	Label       string          `json:"label"`
+	DetailLabel string          `json:"detailLabel"`
+}
+
 type channelsStatus struct {
 	Time int64 `json:"ts"`
 	channelList
-	Meta     []object                             `json:"channelMeta"`
+	Meta     []channelMeta                        `json:"channelMeta"`
 	Accounts map[session.Channel][]channelAccount `json:"channelAccounts"`
 	Defaults map[session.Channel]string           `json:"channelDefaultAccountId"`
 }
 
 func (r *request) channelsStatus(context.Context, struct{}) (channelsStatus, error) {
 	s := channelsStatus{
-		Time: millis(time.Now()), channelList: r.channelList(), Meta: []object{},
+		Time: millis(time.Now()), channelList: r.channelList(), Meta: []channelMeta{},
 		Accounts: map[session.Channel][]channelAccount{}, Defaults: map[session.Channel]string{},
 	}
 	for _, name := range s.Order {
-		s.Meta = append(s.Meta, object{"id": name, "label": s.Labels[name], "detailLabel": s.Labels[name]})
+		s.Meta = append(s.Meta, channelMeta{name, s.Labels[name], s.Labels[name]})
 		s.Accounts[name] = []channelAccount{s.Channels[name]}
 		s.Defaults[name] = defaultAccount
 	}

@@ -54,12 +54,17 @@ func (r *request) cronUpdate(ctx context.Context, p jobPatch) (cron.Job, error) 
 	return r.jobOf(s), r.Audit(ctx, r.grant.Name, "schedule_changed", s.ID, err)
 }
 
-func (r *request) cronRemove(ctx context.Context, p jobRef) (object, error) {
+type removeResult struct {
+	OK      bool `json:"ok"`
+	Removed bool `json:"removed"`
+}
+
+func (r *request) cronRemove(ctx context.Context, p jobRef) (removeResult, error) {
 	err := r.Cron.Remove(ctx, p.id())
 	if run.CodeOf(err) == run.CodeNotFound {
-		return object{"ok": true, "removed": false}, nil
+		return removeResult{OK: true}, nil
 	}
-	return object{"ok": true, "removed": true}, r.Audit(ctx, r.grant.Name, "schedule_deleted", p.id(), err)
+	return removeResult{OK: true, Removed: true}, r.Audit(ctx, r.grant.Name, "schedule_deleted", p.id(), err)
 }
 
 // pageParams selects part of a list. With no limit, it selects everything after the offset.
@@ -116,7 +121,14 @@ func (r *request) cronList(ctx context.Context, p jobFilter) (list jobList, err 
 	return list, err
 }
 
-func (r *request) cronStatus(ctx context.Context, _ struct{}) (object, error) {
+type cronStatus struct {
+	Enabled  bool   `json:"enabled"`
+	Path     string `json:"storePath"`
+	Jobs     int    `json:"jobs"`
+	NextWake *int64 `json:"nextWakeAtMs"`
+}
+
+func (r *request) cronStatus(ctx context.Context, _ struct{}) (cronStatus, error) {
 	all, err := r.Cron.List(ctx, "")
 	var nextWake *int64
 	for _, s := range all {
@@ -124,7 +136,7 @@ func (r *request) cronStatus(ctx context.Context, _ struct{}) (object, error) {
 			nextWake = &at
 		}
 	}
-	return object{"enabled": true, "storePath": ledgerPath, "jobs": len(all), "nextWakeAtMs": nextWake}, err
+	return cronStatus{Enabled: true, Path: ledgerPath, Jobs: len(all), NextWake: nextWake}, err
 }
 
 type fireParams struct {
@@ -132,23 +144,31 @@ type fireParams struct {
 	Mode string `json:"mode"`
 }
 
-func (r *request) cronRun(ctx context.Context, p fireParams) (object, error) {
+type fireResult struct {
+	OK       bool   `json:"ok"`
+	Ran      *bool  `json:"ran,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+	Enqueued bool   `json:"enqueued,omitempty"`
+	RunID    string `json:"runId,omitempty"`
+}
+
+func (r *request) cronRun(ctx context.Context, p fireParams) (fireResult, error) {
 	s, err := r.Cron.Get(ctx, p.id())
 	switch {
 	case err != nil:
-		return nil, err
+		return fireResult{}, err
 	case !slices.Contains([]string{"", "due", "force", "if-enabled"}, p.Mode):
-		return nil, invalid("mode must be due, force or if-enabled")
+		return fireResult{}, invalid("mode must be due, force or if-enabled")
 	case p.Mode == "due", p.Mode == "if-enabled" && s.Paused: // the scheduler itself fires whatever is due
-		return object{"ok": true, "ran": false, "reason": "not-due"}, nil
+		return fireResult{OK: true, Ran: new(false), Reason: "not-due"}, nil
 	}
 	firing, err := r.Cron.Fire(ctx, s.ID)
 	if err != nil || r.protocol > 3 {
-		return object{"ok": true, "enqueued": true, "runId": firing.ID}, err
+		return fireResult{OK: true, Enqueued: true, RunID: firing.ID}, err
 	}
 	r.unblockQueue()
 	_, err = r.Engine.Wait(ctx, firing.ID)
-	return object{"ok": true, "ran": true, "runId": firing.ID}, err
+	return fireResult{OK: true, Ran: new(true), RunID: firing.ID}, err
 }
 
 // jobEntry is the payload of a cron event, and also an entry in a job's history.

@@ -34,9 +34,6 @@ type (
 	}
 )
 
-// object is a JSON payload that is built in one place and never read back.
-type object = map[string]any
-
 // The protocol's error codes.
 const (
 	codeInvalid     = "INVALID_REQUEST"
@@ -59,7 +56,7 @@ type errorDetails struct {
 	RequiredScopes   []string `json:"requiredScopes,omitempty"`
 }
 
-func (f *protocolError) Error() string { return f.Message }
+func (e *protocolError) Error() string { return e.Message }
 
 func invalid(message string) *protocolError {
 	return &protocolError{Code: codeInvalid, Message: message}

@@ -55,6 +55,11 @@ type connectParams struct {
 	} `json:"client"`
 }
 
+type challenge struct {
+	Nonce string `json:"nonce"`
+	Time  int64  `json:"ts"`
+}
+
 // handshake waits for a valid connect request. It returns the request's id, and a context that is
 // cancelled if the token is revoked. On failure it closes the connection.
 func (c *conn) handshake(ctx context.Context) (admitted context.Context, id string, ok bool) {
@@ -63,7 +68,7 @@ func (c *conn) handshake(ctx context.Context) (admitted context.Context, id stri
 	timeout := time.AfterFunc(connectTimeout, func() { c.close(websocket.StatusNormalClosure, "no connect request came") })
 	defer timeout.Stop()
 	// Clients expect a nonce to sign with their device key. Reins ignores the signature.
-	c.write(run.JSON(eventFrame{Type: "event", Event: "connect.challenge", Payload: object{"nonce": rand.Text(), "ts": millis(time.Now())}}))
+	c.write(run.JSON(eventFrame{Type: "event", Event: "connect.challenge", Payload: challenge{rand.Text(), millis(time.Now())}}))
 	_, data, err := c.ws.Read(ctx)
 	if err != nil {
 		return nil, "", false
@@ -126,38 +131,67 @@ func (c *conn) connect(ctx context.Context, frame requestFrame) (context.Context
 	return ctx, nil
 }
 
-// hello returns the response to a successful connect request.
-func (c *conn) hello() object {
-	scopes := []string{}
+// hello is the response to a successful connect request.
+type hello struct {
+	Type     string `json:"type"`
+	Protocol int    `json:"protocol"`
+	Server   struct {
+		Version string `json:"version"`
+		ConnID  string `json:"connId"`
+	} `json:"server"`
+	Features struct {
+		Methods []string `json:"methods"`
+		Events  []string `json:"events"`
+	} `json:"features"`
+	Snapshot struct {
+		Presence     emptyList `json:"presence"`
+		Health       struct{}  `json:"health"`
+		StateVersion struct {
+			Presence int `json:"presence"`
+			Health   int `json:"health"`
+		} `json:"stateVersion"`
+		Uptime   int64           `json:"uptimeMs"`
+		Defaults sessionDefaults `json:"sessionDefaults"`
+	} `json:"snapshot"`
+	Auth struct {
+		Role   string   `json:"role"`
+		Scopes []string `json:"scopes"`
+	} `json:"auth"`
+	Policy struct {
+		MaxPayload   int   `json:"maxPayload"`
+		MaxBuffered  int   `json:"maxBufferedBytes"`
+		TickInterval int64 `json:"tickIntervalMs"`
+		Attachments  struct {
+			MaxBytes      int `json:"maxBytes"`
+			MaxImageBytes int `json:"maxImageBytes"`
+		} `json:"attachments"`
+	} `json:"policy"`
+}
+
+type sessionDefaults struct {
+	Agent      string `json:"defaultAgentId"`
+	MainKey    string `json:"mainKey"`
+	SessionKey string `json:"mainSessionKey"`
+	Scope      string `json:"scope"`
+}
+
+func (c *conn) hello() hello {
+	h := hello{Type: "hello-ok", Protocol: c.protocol}
+	h.Server.Version = c.Version
+	h.Server.ConnID = run.NewID()
+	h.Features.Methods = slices.Sorted(maps.Keys(knownMethods()))
+	h.Features.Events = []string{"connect.challenge", "agent", "chat", "cron", "exec.approval.requested", "exec.approval.resolved", "tick", "shutdown"}
+	h.Snapshot.Uptime = time.Since(c.Started).Milliseconds()
+	h.Snapshot.Defaults = sessionDefaults{session.DefaultAgent, session.MainKey, session.Main(session.DefaultAgent).String(), sessionScope}
+	h.Auth.Role = "operator"
+	h.Auth.Scopes = []string{}
 	for _, s := range c.grant.Scopes {
-		scopes = append(scopes, scopeName(s))
+		h.Auth.Scopes = append(h.Auth.Scopes, scopeName(s))
 	}
-	return object{
-		"type":     "hello-ok",
-		"protocol": c.protocol,
-		"server":   object{"version": c.Version, "connId": run.NewID()},
-		"auth":     object{"role": "operator", "scopes": scopes},
-		"features": object{
-			"methods": slices.Sorted(maps.Keys(knownMethods())),
-			"events":  []string{"connect.challenge", "agent", "chat", "cron", "exec.approval.requested", "exec.approval.resolved", "tick", "shutdown"},
-		},
-		"snapshot": object{
-			"presence":     emptyList{},
-			"health":       object{},
-			"stateVersion": object{"presence": 0, "health": 0},
-			"uptimeMs":     time.Since(c.Started).Milliseconds(),
-			"sessionDefaults": object{
-				"defaultAgentId": session.DefaultAgent,
-				"mainKey":        session.MainKey,
-				"mainSessionKey": session.Main(session.DefaultAgent).String(),
-				"scope":          sessionScope,
-			},
-		},
-		"policy": object{
-			"maxPayload":       run.MaxRequestBytes,
-			"maxBufferedBytes": 2 * run.MaxRequestBytes,
-			"tickIntervalMs":   tickInterval.Milliseconds(),
-			"attachments":      object{"maxBytes": run.MaxAttachmentBytes, "maxImageBytes": run.MaxAttachmentBytes},
-		},
-	}
+	h.Policy.MaxPayload = run.MaxRequestBytes
+	h.Policy.MaxBuffered = 2 * run.MaxRequestBytes
+	h.Policy.TickInterval = tickInterval.Milliseconds()
+	h.Policy.Attachments.MaxBytes = run.MaxAttachmentBytes
+	h.Policy.Attachments.MaxImageBytes = run.MaxAttachmentBytes
+	return h
 }

@@ -35,6 +35,14 @@ type runStream struct {
 
 func (t *runStream) hasUnsentText() bool { return t.sent < len(t.live.Text) }
 
+type tickEvent struct {
+	Time int64 `json:"ts"`
+}
+
+type shutdownEvent struct {
+	Reason string `json:"reason"`
+}
+
 // relay sends events to the client until the connection closes, its token is revoked or the engine
 // stops.
 func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approvals <-chan *run.Approval, schedules <-chan cron.Event) {
@@ -50,7 +58,7 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approval
 			}
 			return
 		case now := <-ticks.C:
-			c.emit("tick", object{"ts": millis(now)})
+			c.emit("tick", tickEvent{millis(now)})
 		case a, open := <-approvals:
 			if !open {
 				c.close(websocket.StatusPolicyViolation, engine.ErrSlow.Error())
@@ -77,7 +85,7 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approval
 				c.close(websocket.StatusPolicyViolation, err.Error())
 				return
 			} else if err != nil {
-				c.emit("shutdown", object{"reason": "the gateway is stopping"})
+				c.emit("shutdown", shutdownEvent{"the gateway is stopping"})
 				c.close(websocket.StatusServiceRestart, "service restart")
 				return
 			}
@@ -184,6 +192,11 @@ func (c *conn) emitChat(t *runStream, e chatEvent, text string) {
 	c.emit("chat", e)
 }
 
+type textData struct {
+	Text  string `json:"text"`
+	Delta string `json:"delta"`
+}
+
 func (c *conn) sendText(t *runStream) {
 	if !t.hasUnsentText() {
 		return
@@ -191,7 +204,7 @@ func (c *conn) sendText(t *runStream) {
 	text := t.live.Text
 	delta := text[t.sent:]
 	now := time.Now()
-	c.emitAgent(t, run.StreamAssistant, now, object{"text": text, "delta": delta})
+	c.emitAgent(t, run.StreamAssistant, now, textData{text, delta})
 	e := chatEvent{State: "delta"}
 	if c.protocol >= 4 {
 		e.DeltaText = delta
@@ -217,7 +230,11 @@ type toolData struct {
 	CallID  string          `json:"toolCallId"`
 	Args    json.RawMessage `json:"args,omitempty"`
 	IsError *bool           `json:"isError,omitempty"`
-	Result  object          `json:"result,omitempty"`
+	Result  *toolResult     `json:"result,omitempty"`
+}
+
+type toolResult struct {
+	Content []block `json:"content"`
 }
 
 func (c *conn) sendEvent(t *runStream, e run.Event) {
@@ -250,7 +267,7 @@ func (c *conn) sendEvent(t *runStream, e run.Event) {
 		data := toolData{Phase: step.Phase, Name: step.Name, CallID: step.ID, Args: step.Input}
 		if step.Phase == run.PhaseResult {
 			data.IsError = &step.IsError
-			data.Result = object{"content": textContent(step.Output)}
+			data.Result = &toolResult{textContent(step.Output)}
 		}
 		c.emitAgent(t, e.Stream, e.Time, data)
 	case run.StreamNotice, run.StreamApproval, run.StreamJob:

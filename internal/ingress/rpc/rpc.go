@@ -99,7 +99,7 @@ func methods() map[string]method {
 
 		// OpenClaw's TUI shows an error unless these methods exist. Reins has no questions or
 		// plugin approvals.
-		"question.list":        constant(object{"questions": emptyList{}}),
+		"question.list":        constant(questionList{}),
 		"plugin.approval.list": constant(emptyList{}),
 
 		"send":            newMethod(auth.Run, (*request).send),

@@ -130,12 +130,16 @@ func (r *request) sessionsList(ctx context.Context, p listParams) (sessionList, 
 	return list, err
 }
 
-func (r *request) sessionsDescribe(ctx context.Context, _ struct{}) (object, error) {
+type describeResult struct {
+	Session *sessionEntry `json:"session"`
+}
+
+func (r *request) sessionsDescribe(ctx context.Context, _ struct{}) (describeResult, error) {
 	s, err := r.Engine.Session(ctx, r.session)
 	if run.CodeOf(err) == run.CodeNotFound {
-		return object{"session": nil}, nil
+		return describeResult{}, nil
 	}
-	return object{"session": r.entryOf(s)}, err
+	return describeResult{new(r.entryOf(s))}, err
 }
 
 type resolveParams struct {
@@ -179,6 +183,11 @@ type previewParams struct {
 	MaxChars int      `json:"maxChars"`
 }
 
+type previewList struct {
+	Time     int64     `json:"ts"`
+	Previews []preview `json:"previews"`
+}
+
 type preview struct {
 	Key    string        `json:"key"`
 	Status string        `json:"status"`
@@ -190,9 +199,9 @@ type previewItem struct {
 	Text string   `json:"text"`
 }
 
-func (r *request) sessionsPreview(ctx context.Context, p previewParams) (object, error) {
+func (r *request) sessionsPreview(ctx context.Context, p previewParams) (previewList, error) {
 	if len(p.Keys) > 64 {
-		return nil, run.Errorf(run.CodeInvalid, "keys is over the limit of 64")
+		return previewList{}, run.Errorf(run.CodeInvalid, "keys is over the limit of 64")
 	}
 	previews := []preview{}
 	for _, key := range p.Keys {
@@ -203,11 +212,11 @@ func (r *request) sessionsPreview(ctx context.Context, p previewParams) (object,
 			one.Items, err = r.preview(ctx, s, min(cmp.Or(p.Limit, 12), 50), min(max(cmp.Or(p.MaxChars, 240), 20), 2000))
 		}
 		if err != nil && run.CodeOf(err) != run.CodeNotFound {
-			return nil, err
+			return previewList{}, err
 		}
 		previews = append(previews, one)
 	}
-	return object{"ts": millis(time.Now()), "previews": previews}, nil
+	return previewList{millis(time.Now()), previews}, nil
 }
 
 func (r *request) preview(ctx context.Context, s run.Session, limit, maxChars int) ([]previewItem, error) {

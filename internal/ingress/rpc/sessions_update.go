@@ -83,13 +83,19 @@ type deleteParams struct {
 	Transcript *bool `json:"deleteTranscript"`
 }
 
-func (r *request) sessionsDelete(ctx context.Context, p deleteParams) (object, error) {
+type deleteResult struct {
+	OK       bool      `json:"ok"`
+	Key      string    `json:"key"`
+	Deleted  bool      `json:"deleted"`
+	Archived emptyList `json:"archived"`
+}
+
+func (r *request) sessionsDelete(ctx context.Context, p deleteParams) (deleteResult, error) {
 	err := r.Engine.DeleteSession(ctx, r.session, p.Transcript == nil || *p.Transcript)
-	deleted := err == nil
 	if run.CodeOf(err) == run.CodeNotFound {
-		err = nil
+		return deleteResult{OK: true, Key: r.session}, nil
 	}
-	return object{"ok": true, "key": r.session, "deleted": deleted, "archived": emptyList{}}, err
+	return deleteResult{OK: true, Key: r.session, Deleted: true}, err
 }
 
 type compactParams struct {

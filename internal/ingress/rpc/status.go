@@ -12,28 +12,45 @@ const sessionScope = "per-sender"
 // emptyList encodes as [].
 type emptyList [0]struct{}
 
+type agentList struct {
+	DefaultID string      `json:"defaultId"`
+	MainKey   string      `json:"mainKey"`
+	Scope     string      `json:"scope"`
+	Agents    []agentInfo `json:"agents"`
+}
+
 type agentInfo struct {
 	ID   string `json:"id"`
 	Name string `json:"name,omitempty"`
 }
 
-func (r *request) agentsList(context.Context, struct{}) (object, error) {
-	var agents []agentInfo
+func (r *request) agentsList(context.Context, struct{}) (agentList, error) {
+	list := agentList{DefaultID: session.DefaultAgent, MainKey: session.MainKey, Scope: sessionScope}
 	for _, a := range r.Agents.List() {
-		agents = append(agents, agentInfo{a.ID, a.Name})
+		list.Agents = append(list.Agents, agentInfo{a.ID, a.Name})
 	}
-	return object{"defaultId": session.DefaultAgent, "mainKey": session.MainKey, "scope": sessionScope, "agents": agents}, nil
+	return list, nil
 }
 
-func (r *request) modelsList(context.Context, struct{}) (object, error) {
-	models := []object{}
+type modelList struct {
+	Models []modelEntry `json:"models"`
+}
+
+type modelEntry struct {
+	ID            string `json:"id"`
+	Name          string `json:"name"`
+	Provider      string `json:"provider"`
+	ContextWindow int    `json:"contextWindow"`
+	// Reasoning lets a client set a thinking level. If a model rejects the level, Reins retries without it.
+	Reasoning bool `json:"reasoning"`
+}
+
+func (r *request) modelsList(context.Context, struct{}) (modelList, error) {
+	list := modelList{Models: []modelEntry{}}
 	for _, m := range r.Models.List() {
-		// "reasoning" lets a client set a thinking level. If a model rejects the level, Reins retries without it.
-		models = append(models, object{
-			"id": m.Alias, "name": m.Ref().Name, "provider": m.Ref().Provider, "contextWindow": m.Window(), "reasoning": true,
-		})
+		list.Models = append(list.Models, modelEntry{m.Alias, m.Ref().Name, m.Ref().Provider, m.Window(), true})
 	}
-	return object{"models": models}, nil
+	return list, nil
 }
 
 type sessionSummary struct {
@@ -63,6 +80,13 @@ func (r *request) summariseSessions(ctx context.Context) (sessionSummary, error)
 	return s, err
 }
 
+// agentHealth must be sent, or the CLIs show their own local sessions instead of the gateway's.
+type agentHealth struct {
+	ID       string         `json:"agentId"`
+	Default  bool           `json:"isDefault"`
+	Sessions sessionSummary `json:"sessions"`
+}
+
 type health struct {
 	OK       bool  `json:"ok"`
 	Time     int64 `json:"ts"`
@@ -70,7 +94,7 @@ type health struct {
 	channelList
 	HeartbeatSeconds int            `json:"heartbeatSeconds"`
 	DefaultAgent     string         `json:"defaultAgentId"`
-	Agents           []object       `json:"agents"`
+	Agents           []agentHealth  `json:"agents"`
 	Sessions         sessionSummary `json:"sessions"`
 }
 
@@ -81,24 +105,32 @@ func (r *request) health(ctx context.Context, _ struct{}) (health, error) {
 		heartbeat = time.Duration(a.Heartbeat.Every)
 	}
 	sessions, err := r.summariseSessions(ctx)
-	// Without this list, the CLIs show their own local sessions instead of the gateway's.
-	agents := []object{{"agentId": session.DefaultAgent, "isDefault": true, "sessions": sessions}}
 	return health{
 		OK: true, Time: millis(began), Duration: time.Since(began).Milliseconds(), HeartbeatSeconds: int(heartbeat.Seconds()),
-		DefaultAgent: session.DefaultAgent, Agents: agents, Sessions: sessions, channelList: r.channelList(),
+		DefaultAgent: session.DefaultAgent, Agents: []agentHealth{{session.DefaultAgent, true, sessions}}, Sessions: sessions, channelList: r.channelList(),
 	}, err
 }
 
-func (r *request) status(ctx context.Context, _ struct{}) (object, error) {
-	channels := []string{}
+type status struct {
+	Heartbeat struct {
+		DefaultAgent string    `json:"defaultAgentId"`
+		Agents       emptyList `json:"agents"`
+	} `json:"heartbeat"`
+	ChannelSummary []string       `json:"channelSummary"`
+	QueuedEvents   emptyList      `json:"queuedSystemEvents"`
+	Sessions       sessionSummary `json:"sessions"`
+}
+
+func (r *request) status(ctx context.Context, _ struct{}) (s status, err error) {
+	s.Heartbeat.DefaultAgent = session.DefaultAgent
+	s.ChannelSummary = []string{}
 	for _, c := range r.Channels.Configured() {
-		channels = append(channels, c.Label+": "+string(c.State))
+		s.ChannelSummary = append(s.ChannelSummary, c.Label+": "+string(c.State))
 	}
-	sessions, err := r.summariseSessions(ctx)
-	return object{
-		"heartbeat":          object{"defaultAgentId": session.DefaultAgent, "agents": emptyList{}},
-		"channelSummary":     channels,
-		"queuedSystemEvents": emptyList{},
-		"sessions":           sessions,
-	}, err
+	s.Sessions, err = r.summariseSessions(ctx)
+	return s, err
+}
+
+type questionList struct {
+	Questions emptyList `json:"questions"`
 }
