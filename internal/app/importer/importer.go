@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/app/config"
 	"reins/internal/app/datadir"
 	"reins/internal/core/run"
 	"reins/internal/core/session"
@@ -215,7 +216,7 @@ func (f *Folder) renderYAML() string {
 		f.addNote("gateway.bind: Reins listens on this machine only, until you change listen")
 	}
 	if token := f.gatewayToken(); token != "" {
-		d.section("The same token, so that your clients still connect.", "auth", map[string]string{"token": token})
+		d.section("The same token, so that your clients still connect.", "auth", config.Auth{Token: token})
 	}
 	transcription := f.mapTranscription()
 	d.section("The services that models come from.", "providers", f.providers)

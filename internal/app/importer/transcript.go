@@ -99,14 +99,16 @@ func (t *translator) add(m run.Message, record gjson.Result) {
 	}
 	m.Time = t.lastTime
 	t.messages = append(t.messages, m)
-	t.count = t.count + 1
+	t.count++
 }
 
 func (t *translator) summary(text string, keeps int) run.Message {
 	m := run.Message{Role: run.RoleSummary, KeptMessages: keeps, Blocks: t.text(nil, text)}
 	if len(m.Blocks) > 0 && !t.usedTools {
 		// Guests may see a summary only if it cannot contain a tool's result.
-		m.Blocks[0].Opaque = run.JSON(map[string]string{"guests": m.Text()})
+		m.Blocks[0].Opaque = run.JSON(struct {
+			Guests string `json:"guests"`
+		}{m.Text()})
 	}
 	return m
 }

@@ -223,7 +223,9 @@ func (a *adapter) directChannel(ctx context.Context, user string) (string, error
 		return id, nil
 	}
 	var info channelInfo
-	body := map[string]string{"recipient_id": user}
+	body := struct {
+		Recipient string `json:"recipient_id"`
+	}{user}
 	if err := a.api.call(ctx, http.MethodPost, discordgo.EndpointUserChannels("@me"), body, &info); err != nil {
 		return "", err
 	} else if !snowflakePattern.MatchString(info.ID) {

@@ -181,6 +181,26 @@ const (
 	spareLogins = 10
 )
 
+// identify asks for a new session.
+type identify struct {
+	Token      string           `json:"token"`
+	Intents    discordgo.Intent `json:"intents"`
+	Properties clientProperties `json:"properties"`
+}
+
+type clientProperties struct {
+	OS      string `json:"os"`
+	Browser string `json:"browser"`
+	Device  string `json:"device"`
+}
+
+// resume asks for a session's events after Seq.
+type resume struct {
+	Token   string `json:"token"`
+	Session string `json:"session_id"`
+	Seq     int64  `json:"seq"`
+}
+
 // connect opens a socket, and resumes the saved session or else starts a new one.
 func (a *adapter) connect(ctx context.Context) (*socket, error) {
 	s, err := a.openSocket(ctx)
@@ -188,13 +208,12 @@ func (a *adapter) connect(ctx context.Context) (*socket, error) {
 		return nil, err
 	}
 	if c := a.cursor; c.Session != "" {
-		err = s.write(ctx, opResume, map[string]any{"token": a.api.token, "session_id": c.Session, "seq": c.Seq})
+		err = s.write(ctx, opResume, resume{a.api.token, c.Session, c.Seq})
 	} else {
 		a.lastLogin = time.Now()
 		c.Seq = 0
 		c.savedSeq.Store(0)
-		properties := map[string]string{"os": runtime.GOOS, "browser": "Reins", "device": "Reins"}
-		err = s.write(ctx, opIdentify, map[string]any{"token": a.api.token, "intents": intents, "properties": properties})
+		err = s.write(ctx, opIdentify, identify{a.api.token, intents, clientProperties{runtime.GOOS, "Reins", "Reins"}})
 	}
 	if err != nil {
 		s.close()

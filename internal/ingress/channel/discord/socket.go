@@ -52,7 +52,10 @@ func (s *socket) close() { _ = s.conn.CloseNow() }
 func (s *socket) write(ctx context.Context, op int, data any) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return wsjson.Write(ctx, s.conn, map[string]any{"op": op, "d": data})
+	return wsjson.Write(ctx, s.conn, struct {
+		Op   int `json:"op"`
+		Data any `json:"d"`
+	}{op, data})
 }
 
 // readEvent reads one frame. It discards the excess of an oversized frame, because after a

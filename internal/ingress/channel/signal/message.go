@@ -176,7 +176,11 @@ func (a *adapter) attachment(f attachment) channel.Attachment {
 		var result struct {
 			Data []byte `json:"data"`
 		}
-		if err := a.call(ctx, "getAttachment", map[string]string{"account": a.account, "id": f.ID}, &result); err != nil {
+		params := struct {
+			Account string `json:"account"`
+			ID      string `json:"id"`
+		}{a.account, f.ID}
+		if err := a.call(ctx, "getAttachment", params, &result); err != nil {
 			return nil, err
 		}
 		return io.NopCloser(bytes.NewReader(result.Data)), nil

@@ -175,7 +175,9 @@ func (l *listener) acknowledge(ctx context.Context, id string) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_ = l.conn.Write(ctx, websocket.MessageText, run.JSON(map[string]string{"envelope_id": id}))
+	_ = l.conn.Write(ctx, websocket.MessageText, run.JSON(struct {
+		ID string `json:"envelope_id"`
+	}{id}))
 }
 
 // pingLoop pings Slack until ctx ends, and returns an error if Slack stops answering.

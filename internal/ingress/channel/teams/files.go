@@ -42,10 +42,13 @@ func (a *adapter) offerFile(ctx context.Context, ref reference, key string, f *r
 	if err := a.offers.put(ref.Conversation, key, f.Data); err != nil {
 		return "", channel.Retryable(0, "keep the file until it is accepted: %w", err)
 	}
-	return a.postAttachment(ctx, ref, attachment[any]{ContentType: "application/vnd.microsoft.teams.card.file.consent", Name: f.Name, Content: object{
-		"description": "Allow this to receive the file.", "sizeInBytes": len(f.Data),
-		"acceptContext": offerContext{key}, "declineContext": offerContext{key},
-	}})
+	card := struct {
+		Description string       `json:"description"`
+		Size        int          `json:"sizeInBytes"`
+		Accept      offerContext `json:"acceptContext"`
+		Decline     offerContext `json:"declineContext"`
+	}{"Allow this to receive the file.", len(f.Data), offerContext{key}, offerContext{key}}
+	return a.postAttachment(ctx, ref, attachment[any]{ContentType: "application/vnd.microsoft.teams.card.file.consent", Name: f.Name, Content: card})
 }
 
 // handleConsent acts on a person's answer to an offer. After a failure the offer remains, and the
@@ -107,10 +110,11 @@ func (a *adapter) upload(ctx context.Context, to uploadInfo, data []byte) error 
 }
 
 func fileCard(f uploadInfo) attachment[any] {
-	return attachment[any]{
-		ContentType: "application/vnd.microsoft.teams.card.file.info", ContentURL: f.ContentURL, Name: f.Name,
-		Content: object{"uniqueId": f.UniqueID, "fileType": f.FileType},
-	}
+	card := struct {
+		UniqueID string `json:"uniqueId"`
+		FileType string `json:"fileType"`
+	}{f.UniqueID, f.FileType}
+	return attachment[any]{ContentType: "application/vnd.microsoft.teams.card.file.info", ContentURL: f.ContentURL, Name: f.Name, Content: card}
 }
 
 const (

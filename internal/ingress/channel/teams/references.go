@@ -115,10 +115,13 @@ func (a *adapter) openChat(ctx context.Context, ref reference, person string) (s
 	if ref.Tenant == "" {
 		return "", channel.Refused("a chat cannot be opened with somebody whose tenant is not known: set tenant_id, or have them write to the bot first")
 	}
-	id, err := a.call(ctx, http.MethodPost, ref.ServiceURL+"/v3/conversations", object{
-		"bot": idObject{a.botID()}, "members": []idObject{{person}},
-		"tenantId": ref.Tenant, "channelData": channelData{idObject{ref.Tenant}},
-	})
+	params := struct {
+		Bot         idObject    `json:"bot"`
+		Members     []idObject  `json:"members"`
+		TenantID    string      `json:"tenantId"`
+		ChannelData channelData `json:"channelData"`
+	}{idObject{a.botID()}, []idObject{{person}}, ref.Tenant, channelData{idObject{ref.Tenant}}}
+	id, err := a.call(ctx, http.MethodPost, ref.ServiceURL+"/v3/conversations", params)
 	if err == nil && !isOpaqueID(id) {
 		err = channel.Retryable(0, "the connector opened a chat, and gave no id for it")
 	}

@@ -31,9 +31,6 @@ type outgoing struct {
 	Attachments  []attachment[any] `json:"attachments,omitempty"`
 }
 
-// object is a JSON object that is only written.
-type object = map[string]any
-
 type channelData struct {
 	Tenant idObject `json:"tenant"`
 }
@@ -96,11 +93,24 @@ func (a *adapter) post(ctx context.Context, ref reference, out outgoing) (string
 	return a.call(ctx, http.MethodPost, ref.activitiesURL(), out)
 }
 
+// adaptiveCard is a card that holds only buttons.
+type adaptiveCard struct {
+	Type    string       `json:"type"`
+	Version string       `json:"version"`
+	Body    []struct{}   `json:"body"`
+	Actions []cardAction `json:"actions"`
+}
+
+type cardAction struct {
+	Type  string `json:"type"`
+	Title string `json:"title"`
+	Data  press  `json:"data"`
+}
+
 func buttonCard(buttons []channel.Button) attachment[any] {
-	var actions []object
+	card := adaptiveCard{Type: "AdaptiveCard", Version: "1.2", Body: []struct{}{}}
 	for _, b := range buttons {
-		actions = append(actions, object{"type": "Action.Submit", "title": b.Label, "data": press{b.Command}})
+		card.Actions = append(card.Actions, cardAction{"Action.Submit", b.Label, press{b.Command}})
 	}
-	card := object{"type": "AdaptiveCard", "version": "1.2", "body": []object{}, "actions": actions}
 	return attachment[any]{ContentType: "application/vnd.microsoft.card.adaptive", Content: card}
 }

@@ -107,7 +107,10 @@ func isBadToken(code int) bool { return code == http.StatusUnauthorized || code 
 // download opens the file of an incoming message.
 func (a api) download(ctx context.Context, id string) (io.ReadCloser, error) {
 	var file models.File
-	switch err := a.call(ctx, time.Minute, "getFile", map[string]string{"file_id": id}, &file); {
+	params := struct {
+		ID string `json:"file_id"`
+	}{id}
+	switch err := a.call(ctx, time.Minute, "getFile", params, &file); {
 	case err != nil:
 		return nil, err
 	case file.FilePath == "":

@@ -165,7 +165,9 @@ func (l *listener) handleButtonPress(ctx context.Context, q *models.CallbackQuer
 		return err
 	}
 	// This call only stops the button's spinner. Telegram refuses it for an old press.
-	_ = l.call(ctx, 5*time.Second, "answerCallbackQuery", map[string]string{"callback_query_id": q.ID}, nil)
+	_ = l.call(ctx, 5*time.Second, "answerCallbackQuery", struct {
+		ID string `json:"callback_query_id"`
+	}{q.ID}, nil)
 	return nil
 }
 
