@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io"
 	"mime"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/alecthomas/kong"
 
 	"reins/client"
+	"reins/internal/base/plaintext"
 	"reins/internal/core/run"
 )
 
@@ -70,7 +70,7 @@ func (m messageArgs) load(stdin io.Reader) (text string, files []client.Attachme
 	}
 	size := len(text)
 	for _, path := range m.Attach {
-		data, err := readAttachment(path)
+		data, err := plaintext.ReadBytes(path, run.MaxAttachmentBytes)
 		if err != nil {
 			return "", nil, usageError{err}
 		}
@@ -82,17 +82,4 @@ func (m messageArgs) load(stdin io.Reader) (text string, files []client.Attachme
 		}
 	}
 	return text, files, nil
-}
-
-func readAttachment(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(io.LimitReader(f, run.MaxAttachmentBytes+1))
-	if len(data) > run.MaxAttachmentBytes {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, run.MaxAttachmentBytes>>20)
-	}
-	return data, err
 }

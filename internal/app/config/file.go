@@ -3,8 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
+	"io/fs"
 	"reflect"
 	"strings"
 
@@ -20,9 +19,15 @@ const maxFileBytes = 1 << 20
 
 // decodeFile fills c from c.File, except for the dotted keys for which skip returns true.
 func decodeFile(c *Config, env func(string) (string, bool), skip func(key string) bool) error {
-	text, err := readText(c.File)
-	if err != nil {
+	text, err := plaintext.ReadFile(c.File, maxFileBytes)
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+		return fmt.Errorf("read the config: %w", err)
+	} else if err != nil {
 		return err
+	}
+	// The parser's time grows with the square of the depth.
+	if run.TooDeep([]byte(text)) {
+		return fmt.Errorf("%s: brackets are nested over %d deep", c.File, run.MaxJSONDepth)
 	}
 	file, err := parser.ParseBytes([]byte(text), 0)
 	if e, ok := errors.AsType[yaml.Error](err); ok {
@@ -64,30 +69,6 @@ func decodeFile(c *Config, env func(string) (string, bool), skip func(key string
 		return c.AddLocation("", err)
 	}
 	return nil
-}
-
-func readText(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", fmt.Errorf("read the config: %w", err)
-	}
-	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
-	if err != nil {
-		return "", fmt.Errorf("read the config: %w", err)
-	}
-	if len(data) > maxFileBytes {
-		return "", fmt.Errorf("%s is over the limit of %d MiB", path, maxFileBytes>>20)
-	}
-	text, err := plaintext.Decode(path, data)
-	if err != nil {
-		return "", err
-	}
-	// The parser's time grows with the square of the depth.
-	if run.TooDeep([]byte(text)) {
-		return "", fmt.Errorf("%s: brackets are nested over %d deep", path, run.MaxJSONDepth)
-	}
-	return text, nil
 }
 
 func lineOf(n ast.Node) int { return n.GetToken().Position.Line }

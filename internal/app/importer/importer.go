@@ -8,13 +8,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"reins/internal/app/config"
 	"reins/internal/app/datadir"
@@ -302,21 +300,4 @@ func resolveLinks(path string) string {
 		return filepath.Join(resolveLinks(parent), filepath.Base(path))
 	}
 	return path
-}
-
-func readFile(path string, limit int) (data []byte, modTime time.Time, err error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, modTime, err
-	}
-	defer func() { _ = f.Close() }()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, modTime, err
-	}
-	data, err = io.ReadAll(io.LimitReader(f, int64(limit)+1))
-	if len(data) > limit {
-		return nil, modTime, fmt.Errorf("%s is over the limit of %d MiB", path, limit>>20)
-	}
-	return data, info.ModTime(), err
 }

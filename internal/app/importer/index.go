@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -60,15 +61,11 @@ func ReadIndex(path string, models *model.Catalog) (*Index, error) {
 }
 
 func readEntries(path string) (entries map[string]json.RawMessage, modTime time.Time, err error) {
-	data, modTime, err := readFile(path, maxIndexBytes)
+	text, err := plaintext.ReadFile(path, maxIndexBytes)
 	if err != nil {
 		return nil, modTime, err
 	}
-	text, err := plaintext.Decode(path, data)
-	if err != nil {
-		return nil, modTime, err
-	}
-	data = []byte(text)
+	data := []byte(text)
 	if len(data) <= maxTreeBytes && !json.Valid(data) {
 		if edited, err := parseTree(path, data); err == nil { // a hand-edited file may be JSON5
 			data = run.JSON(edited)
@@ -77,7 +74,11 @@ func readEntries(path string) (entries map[string]json.RawMessage, modTime time.
 	if err := run.Decode(data, &entries); err != nil || entries == nil {
 		return nil, modTime, fmt.Errorf("%s is not a sessions.json: %w", path, cmp.Or(err, errors.New("it holds null")))
 	}
-	return entries, modTime, nil
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, modTime, err
+	}
+	return entries, info.ModTime(), nil
 }
 
 // parseEntries converts an agent's index entries to sessions, sorted by key.

@@ -35,7 +35,7 @@ type node struct {
 }
 
 func readTree(path string) (*node, error) {
-	data, _, err := readFile(path, maxTreeBytes)
+	data, err := plaintext.ReadBytes(path, maxTreeBytes)
 	if err != nil {
 		return nil, err
 	}

@@ -242,9 +242,7 @@ func (f *Folder) secretInFile(provider, pointer string) string {
 func (f *Folder) readSecretFile(name *node) string {
 	path := f.locate(f.expandNode(name), f.dir)
 	appendUnique(&f.opened, path)
-	data, _, err := readFile(path, 1<<20)
-	text, problem := plaintext.Decode(path, data)
-	err = cmp.Or(err, problem)
+	text, err := plaintext.ReadFile(path, 1<<20)
 	if err != nil {
 		f.addNote("%s is left out: %v", path, err)
 	}

@@ -220,7 +220,7 @@ func (f *Folder) importSession(ctx context.Context, to Target, ix *Index, s *ind
 	if err != nil || to.DB == nil {
 		return err
 	}
-	f.Imported = f.Imported + 1
+	f.Imported++
 	next.Version = o.version
 	return to.DB.MarkImported(ctx, name, next)
 }

@@ -18,19 +18,25 @@ func IsText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data,
 
 // ReadFile reads a text file of at most maxBytes, and returns it as Decode does.
 func ReadFile(path string, maxBytes int64) (string, error) {
-	f, err := os.Open(path)
+	data, err := ReadBytes(path, maxBytes)
 	if err != nil {
 		return "", err
+	}
+	return Decode(path, data)
+}
+
+// ReadBytes reads a file of at most maxBytes, without decoding it.
+func ReadBytes(path string, maxBytes int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
 	}
 	defer func() { _ = f.Close() }()
 	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
-	if err != nil {
-		return "", err
-	}
 	if int64(len(data)) > maxBytes {
-		return "", fmt.Errorf("%s is over the limit of %d MiB", path, maxBytes>>20)
+		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxBytes>>20)
 	}
-	return Decode(path, data)
+	return data, err
 }
 
 // Decode returns the text of a file in UTF-8, or in UTF-16 with a byte order mark,

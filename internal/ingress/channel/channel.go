@@ -7,6 +7,7 @@ package channel
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"log/slog"
 	"net/http"
@@ -38,6 +39,15 @@ type Env struct {
 type StateStore interface {
 	Get(ctx context.Context, name string) (string, error)
 	Set(ctx context.Context, name, value string) error
+}
+
+// LoadJSON decodes a stored value into v. It leaves v unchanged if the value is unset.
+func LoadJSON(ctx context.Context, state StateStore, name string, v any) error {
+	stored, err := state.Get(ctx, name)
+	if err != nil || stored == "" {
+		return err
+	}
+	return json.Unmarshal([]byte(stored), v)
 }
 
 // Adapter speaks one service's protocol. It never waits to retry: it returns a ServiceError, and

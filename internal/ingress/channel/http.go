@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/coder/websocket"
+
 	"reins/internal/base/retry"
 	"reins/internal/core/run"
 )
@@ -123,6 +125,20 @@ func Download(ctx context.Context, client *http.Client, address string, header h
 		return nil, StatusError(resp.StatusCode, resp.Header, "")
 	}
 	return resp.Body, nil
+}
+
+// ReadFrame returns up to MaxEventBytes of a socket's next frame, and discards the rest. Closing the
+// socket instead would only make the service send the frame again. conn must have no read limit.
+func ReadFrame(ctx context.Context, conn *websocket.Conn) ([]byte, error) {
+	_, r, err := conn.Reader(ctx)
+	if err != nil {
+		return nil, err
+	}
+	frame, err := io.ReadAll(io.LimitReader(r, MaxEventBytes))
+	if err == nil && len(frame) == MaxEventBytes {
+		_, err = io.Copy(io.Discard, r)
+	}
+	return frame, err
 }
 
 // BaseURL validates the setting of a service's URL, and returns it without a trailing slash, or

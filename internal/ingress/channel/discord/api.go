@@ -228,7 +228,7 @@ func (a *adapter) directChannel(ctx context.Context, user string) (string, error
 	}{user}
 	if err := a.api.call(ctx, http.MethodPost, discordgo.EndpointUserChannels("@me"), body, &info); err != nil {
 		return "", err
-	} else if !snowflakePattern.MatchString(info.ID) {
+	} else if !snowflakePattern.Match(info.ID) {
 		return "", errNoID
 	}
 	a.directChannels.Set(user, info.ID)
@@ -246,7 +246,7 @@ func (a *adapter) threadParent(ctx context.Context, id string) (string, error) {
 	}
 	if !(&discordgo.Channel{Type: info.Type}).IsThread() {
 		info.Parent = ""
-	} else if !snowflakePattern.MatchString(info.Parent) {
+	} else if !snowflakePattern.Match(info.Parent) {
 		return "", errNoID
 	}
 	a.threadParents.Set(id, info.Parent)

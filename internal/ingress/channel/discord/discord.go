@@ -19,6 +19,7 @@ import (
 	"github.com/bwmarrin/discordgo"
 
 	"reins/internal/base/cache"
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/markup"
@@ -45,7 +46,7 @@ func (s Settings) token() string {
 func (s Settings) Secrets() []string { return []string{s.token()} }
 
 var (
-	tokenPattern  = regexp.MustCompile(`^[!-~]+$`)
+	tokenPattern  = pattern.New(`[!-~]+`, 1, 256)
 	versionSuffix = regexp.MustCompile(`/v\d+$`)
 )
 
@@ -53,7 +54,7 @@ var (
 func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 	if s.token() == "" {
 		return nil, run.BadField("token", "is missing: %s", newTokenHint)
-	} else if len(s.token()) > 256 || !tokenPattern.MatchString(s.token()) {
+	} else if !tokenPattern.Match(s.token()) {
 		return nil, run.BadField("token", "is not one word of ASCII, as a bot token is: %s", newTokenHint)
 	}
 	base, err := channel.BaseURL("api_url", s.APIURL, defaultAPIURL)
@@ -99,21 +100,21 @@ const (
 )
 
 var (
-	snowflakePattern = regexp.MustCompile(`^\d{1,20}$`)
+	snowflakePattern = pattern.New(`\d+`, 1, 20)
 	// pathSegmentPattern matches what is safe in a request's path. Discord decides whether such a
 	// channel exists.
-	pathSegmentPattern = regexp.MustCompile(`^[\w-]+$`)
+	pathSegmentPattern = pattern.New(`[\w-]+`, 1, 64)
 )
 
 func parsePerson(text string) (string, error) {
-	if id := strings.TrimPrefix(text, userPrefix); snowflakePattern.MatchString(id) {
+	if id := strings.TrimPrefix(text, userPrefix); snowflakePattern.Match(id) {
 		return id, nil
 	}
 	return "", errors.New("must be a user's id, like 400000000000000001, and not a name: " + copyIDHint)
 }
 
 func parseGroup(text string) (string, error) {
-	if id := strings.TrimPrefix(text, channelPrefix); snowflakePattern.MatchString(id) {
+	if id := strings.TrimPrefix(text, channelPrefix); snowflakePattern.Match(id) {
 		return id, nil
 	}
 	return "", errors.New("must be a channel's or a server's id, like 500000000000000001, and not a name: " + copyIDHint)
@@ -121,9 +122,9 @@ func parseGroup(text string) (string, error) {
 
 func parseTarget(text string) (string, error) {
 	text = strings.TrimSpace(text)
-	if id, ok := strings.CutPrefix(text, userPrefix); ok && snowflakePattern.MatchString(id) {
+	if id, ok := strings.CutPrefix(text, userPrefix); ok && snowflakePattern.Match(id) {
 		return text, nil
-	} else if id, ok := strings.CutPrefix(text, channelPrefix); ok && len(id) <= 64 && pathSegmentPattern.MatchString(id) {
+	} else if id, ok := strings.CutPrefix(text, channelPrefix); ok && pathSegmentPattern.Match(id) {
 		return text, nil
 	}
 	return "", errors.New("a Discord target is user:ID or channel:ID, like channel:500000000000000001")

@@ -148,7 +148,7 @@ func parseEvent(frame []byte) event {
 	case f.Name == "INTERACTION_CREATE":
 		e.press, e.ignoreReason = parsePress(f.Data)
 	case f.Name == "READY":
-		if r := new(ready); decode(f.Data, r) && r.Session != "" && snowflakePattern.MatchString(r.Bot.ID) {
+		if r := new(ready); decode(f.Data, r) && r.Session != "" && snowflakePattern.Match(r.Bot.ID) {
 			e.ready = r
 		}
 	}
@@ -181,6 +181,6 @@ func parsePress(data []byte) (_ *press, ignored string) {
 
 // hasValidIDs validates the ids that become parts of request paths and session keys.
 func (m *message) hasValidIDs() bool {
-	return snowflakePattern.MatchString(m.ID) && snowflakePattern.MatchString(m.Channel) && snowflakePattern.MatchString(m.Author.ID) &&
-		(m.Server == "" || snowflakePattern.MatchString(m.Server))
+	return snowflakePattern.Match(m.ID) && snowflakePattern.Match(m.Channel) && snowflakePattern.Match(m.Author.ID) &&
+		(m.Server == "" || snowflakePattern.Match(m.Server))
 }

@@ -78,7 +78,7 @@ func (a *adapter) resolveChannel(ctx context.Context, to channel.Address) (strin
 		return a.directChannel(ctx, user)
 	} else if to.Thread == "" {
 		return strings.TrimPrefix(to.To, channelPrefix), nil
-	} else if !snowflakePattern.MatchString(to.Thread) {
+	} else if !snowflakePattern.Match(to.Thread) {
 		return "", channel.Refused("a Discord thread is named by its id, like 600000000000000001: %s", copyIDHint)
 	}
 	return to.Thread, nil

@@ -3,7 +3,6 @@ package discord
 import (
 	"context"
 	"errors"
-	"io"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -42,7 +41,7 @@ type socket struct {
 }
 
 func newSocket(conn *websocket.Conn, seq *atomic.Int64) *socket {
-	conn.SetReadLimit(-1) // readEvent enforces the limit
+	conn.SetReadLimit(-1) // channel.ReadFrame enforces the limit
 	return &socket{conn: conn, seq: seq, events: make(chan event, maxBacklog), presses: make(chan *press, maxBacklog)}
 }
 
@@ -58,17 +57,8 @@ func (s *socket) write(ctx context.Context, op int, data any) error {
 	}{op, data})
 }
 
-// readEvent reads one frame. It discards the excess of an oversized frame, because after a
-// disconnect Discord would only send the frame again.
 func (s *socket) readEvent(ctx context.Context) (event, error) {
-	_, r, err := s.conn.Reader(ctx)
-	if err != nil {
-		return event{}, err
-	}
-	frame, err := io.ReadAll(io.LimitReader(r, channel.MaxEventBytes))
-	if err == nil && len(frame) == channel.MaxEventBytes {
-		_, err = io.Copy(io.Discard, r)
-	}
+	frame, err := channel.ReadFrame(ctx, s.conn)
 	s.alive.Store(true)
 	return parseEvent(frame), err
 }

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +19,7 @@ const (
 	// echoWindow is the most that the timestamps of a send and its echo may differ.
 	echoWindow = time.Minute
 	maxEchoes  = 64
+	echoesKey  = "echoes"
 )
 
 // echo records a sent post. The records are stored, because an echo may arrive after a restart.
@@ -31,14 +31,6 @@ type echo struct {
 // echoDigest omits the chat, because an echo may name the same chat by another id.
 func echoDigest(text string) string { return stableID(strings.Join(strings.Fields(text), " ")) }
 
-func (c *managedChannel) loadEchoes(ctx context.Context) (echoes []echo, err error) {
-	stored, err := c.state.Get(ctx, "echoes")
-	if stored != "" {
-		err = json.Unmarshal([]byte(stored), &echoes)
-	}
-	return echoes, err
-}
-
 // recordEcho remembers a post that is about to be sent, if the service can echo it.
 func (c *managedChannel) recordEcho(ctx context.Context, p channel.Post) error {
 	if !c.traits.Echoes {
@@ -49,12 +41,12 @@ func (c *managedChannel) recordEcho(ctx context.Context, p channel.Post) error {
 	}
 	c.echoMu.Lock()
 	defer c.echoMu.Unlock()
-	echoes, err := c.loadEchoes(ctx)
-	if err != nil {
+	var echoes []echo
+	if err := channel.LoadJSON(ctx, c.state, echoesKey, &echoes); err != nil {
 		return err
 	}
 	echoes = append(echoes[max(0, len(echoes)-maxEchoes):], echo{echoDigest(p.Text), run.Now()})
-	return c.state.Set(ctx, "echoes", string(run.JSON(echoes)))
+	return c.state.Set(ctx, echoesKey, string(run.JSON(echoes)))
 }
 
 func (c *managedChannel) isEcho(ctx context.Context, m channel.Message) (bool, error) {
@@ -64,7 +56,8 @@ func (c *managedChannel) isEcho(ctx context.Context, m channel.Message) (bool, e
 	if m.Text == "" && len(m.Files) == 1 {
 		m.Text = m.Files[0].Name
 	}
-	echoes, err := c.loadEchoes(ctx)
+	var echoes []echo
+	err := channel.LoadJSON(ctx, c.state, echoesKey, &echoes)
 	digest := echoDigest(m.Text)
 	return slices.ContainsFunc(echoes, func(e echo) bool { return e.Digest == digest && m.Time.Sub(e.At).Abs() < echoWindow }), err
 }

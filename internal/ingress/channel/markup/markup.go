@@ -19,7 +19,7 @@ const (
 	Italic
 	Strike
 	Code
-	CodeBlock // a code block
+	CodeBlock
 	Quote
 	Link
 )

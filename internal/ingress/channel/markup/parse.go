@@ -15,6 +15,8 @@ import (
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
+
+	"reins/internal/base/pattern"
 )
 
 // markdownParser leaves out HTML and link reference definitions, because both would hide text.
@@ -141,12 +143,12 @@ func (f *flattener) list(list *ast.List, base span) {
 	f.depth--
 }
 
-var languagePattern = regexp.MustCompile(`^[\w+#.-]{0,20}$`)
+var languagePattern = pattern.New(`[\w+#.-]*`, 0, 20)
 
 // code adds a code block. If the text after the opening fence is not a language name, it becomes
 // the first line.
 func (f *flattener) code(info, body string) {
-	if !languagePattern.MatchString(info) {
+	if !languagePattern.Match(info) {
 		body = info + "\n" + body
 		info = ""
 	}

@@ -3,7 +3,6 @@ package signal
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 
 	"reins/internal/core/run"
@@ -24,11 +23,8 @@ type personIDs map[string]string
 
 func loadPersonIDs(ctx context.Context, state channel.StateStore) (personIDs, error) {
 	p := personIDs{}
-	stored, err := state.Get(ctx, peopleKey)
-	if err != nil || stored == "" {
-		return p, err
-	}
-	return p, json.Unmarshal([]byte(stored), &p)
+	err := channel.LoadJSON(ctx, state, peopleKey, &p)
+	return p, err
 }
 
 // identify returns the person with a number, a UUID or both. If remember is set, it stores a new

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -74,7 +73,7 @@ func (l *listener) connect(ctx context.Context) (first envelope, err error) {
 		l.conn, _, err = websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: l.http})
 	}
 	if err == nil {
-		l.conn.SetReadLimit(-1) // readEnvelope enforces a limit without closing the connection
+		l.conn.SetReadLimit(-1) // channel.ReadFrame enforces a limit without closing the connection
 		first, err = l.readEnvelope(ctx)
 	}
 	if err != nil {
@@ -138,14 +137,8 @@ func (l *listener) serve(ctx context.Context) error {
 // readEnvelope returns the next frame. Type is empty if the frame is too large or is not an
 // envelope.
 func (l *listener) readEnvelope(ctx context.Context) (env envelope, err error) {
-	_, frame, err := l.conn.Reader(ctx)
-	if err != nil {
-		return env, err
-	}
-	data, err := io.ReadAll(io.LimitReader(frame, channel.MaxEventBytes))
-	if err == nil && len(data) == channel.MaxEventBytes {
-		_, err = io.Copy(io.Discard, frame)
-	} else if json.Unmarshal(data, &env) != nil {
+	data, err := channel.ReadFrame(ctx, l.conn)
+	if json.Unmarshal(data, &env) != nil {
 		env.Type = ""
 	}
 	return env, err

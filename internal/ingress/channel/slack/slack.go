@@ -14,6 +14,7 @@ import (
 	"github.com/slack-go/slack"
 
 	"reins/internal/base/cache"
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/markup"
@@ -91,17 +92,15 @@ const (
 	channelPrefix = "channel:"
 )
 
-const maxIDLength = 64
-
 var (
-	idPattern = regexp.MustCompile(`^[A-Z0-9]{3,}$`)
-	// targetPattern matches a target with a prefix. Slack decides whether such an id exists.
-	targetPattern = regexp.MustCompile(`^(user|channel):[\w-]+$`)
+	idPattern = pattern.New(`[A-Z0-9]+`, 3, 64)
+	// targetIDPattern matches the id after a target's prefix. Slack decides whether such an id exists.
+	targetIDPattern = pattern.New(`[\w-]+`, 1, 64)
 )
 
 // isID reports whether id is a Slack id whose first letter, which gives its kind, is one of kinds.
 func isID(id, kinds string) bool {
-	return len(id) <= maxIDLength && idPattern.MatchString(id) && strings.Contains(kinds, id[:1])
+	return idPattern.Match(id) && strings.Contains(kinds, id[:1])
 }
 
 func isUserID(id string) bool         { return isID(id, "UW") }
@@ -122,9 +121,9 @@ func parseGroup(text string) (string, error) {
 }
 
 func parseTarget(text string) (string, error) {
-	_, id, _ := strings.Cut(text, ":")
+	kind, id, _ := strings.Cut(text, ":")
 	switch {
-	case targetPattern.MatchString(text) && len(id) <= maxIDLength:
+	case (kind == "user" || kind == "channel") && targetIDPattern.Match(id):
 		return text, nil
 	case isUserID(text):
 		return userPrefix + text, nil

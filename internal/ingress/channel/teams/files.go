@@ -82,7 +82,7 @@ func (a *adapter) handleConsent(ctx context.Context, in channel.Inbox, act activ
 	if reply.Action == "accept" {
 		_, err = a.postAttachment(ctx, ref, fileCard(reply.UploadInfo))
 	}
-	if err == nil && isOpaqueID(act.ReplyToID) {
+	if err == nil && opaqueIDPattern.Match(act.ReplyToID) {
 		_, err = a.call(ctx, http.MethodDelete, ref.activitiesURL()+"/"+url.PathEscape(act.ReplyToID), nil)
 	}
 	if err != nil {

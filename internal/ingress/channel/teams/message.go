@@ -52,11 +52,11 @@ func parseActivity(data []byte) (act activity, err error) {
 	}
 	act.ServiceURL = strings.TrimRight(act.ServiceURL, "/")
 	switch {
-	case act.Type == "" || !isOpaqueID(act.Conversation.ID):
+	case act.Type == "" || !opaqueIDPattern.Match(act.Conversation.ID):
 		return act, errors.New("an activity with no type or conversation")
-	case !isOpaqueID(act.ServiceURL) || strings.ContainsAny(act.ServiceURL, "?#"):
+	case !opaqueIDPattern.Match(act.ServiceURL) || strings.ContainsAny(act.ServiceURL, "?#"):
 		return act, errors.New("an activity with no usable serviceUrl")
-	case act.Type == "message" && (act.ID == "" || !isOpaqueID(act.From.ID)):
+	case act.Type == "message" && (act.ID == "" || !opaqueIDPattern.Match(act.From.ID)):
 		return act, errors.New("a message with no id or sender")
 	}
 	return act, nil

@@ -122,7 +122,7 @@ func (a *adapter) openChat(ctx context.Context, ref reference, person string) (s
 		ChannelData channelData `json:"channelData"`
 	}{idObject{a.botID()}, []idObject{{person}}, ref.Tenant, channelData{idObject{ref.Tenant}}}
 	id, err := a.call(ctx, http.MethodPost, ref.ServiceURL+"/v3/conversations", params)
-	if err == nil && !isOpaqueID(id) {
+	if err == nil && !opaqueIDPattern.Match(id) {
 		err = channel.Retryable(0, "the connector opened a chat, and gave no id for it")
 	}
 	return id, err

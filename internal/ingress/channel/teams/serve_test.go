@@ -95,7 +95,7 @@ func TestRefusals(t *testing.T) {
 		{"serviceUrl", other.URL + teamstest.Region, 403, otherConnector},
 		{"serviceUrl", h.fake.URL + "/x?", 400, channel.Malformed},
 		{"channelId", "webchat", 403, unverified},
-		{"channelData", object{"tenant": object{"id": teamstest.Guest}}, 403, otherTenant},
+		{"channelData", teamstest.Object{"tenant": teamstest.Object{"id": teamstest.Guest}}, 403, otherTenant},
 		{"from", nil, 400, channel.Malformed},
 		{"text", strings.Repeat("x", maxActivityBytes), 413, channel.Malformed},
 	} {
@@ -119,19 +119,19 @@ func TestRefusals(t *testing.T) {
 func TestMessages(t *testing.T) {
 	h := startHarness(t, nil)
 	const self = "28:" + teamstest.AppID
-	mention := func(id, name string) object {
-		return object{"type": "mention", "text": "<at>" + name + "</at>", "mentioned": object{"id": id}}
+	mention := func(id, name string) teamstest.Object {
+		return teamstest.Object{"type": "mention", "text": "<at>" + name + "</at>", "mentioned": teamstest.Object{"id": id}}
 	}
-	quote := func(sender string) []object {
-		return []object{{"type": "quotedReply", "quotedReply": object{"messageId": "1", "senderId": sender, "preview": "earlier"}}}
+	quote := func(sender string) []teamstest.Object {
+		return []teamstest.Object{{"type": "quotedReply", "quotedReply": teamstest.Object{"messageId": "1", "senderId": sender, "preview": "earlier"}}}
 	}
 	for _, c := range []struct {
 		text     string
-		entities []object
+		entities []teamstest.Object
 		want     string
 	}{
-		{"<at>Reins</at> ask <at>Ann</at> if a<b", []object{mention(self, "Reins"), mention("29:ann", "Ann")}, "true|ask @Ann if a<b|"},
-		{"<at>Reins</at> is my name too", []object{mention("29:ann", "Reins")}, "false|@Reins is my name too|"},
+		{"<at>Reins</at> ask <at>Ann</at> if a<b", []teamstest.Object{mention(self, "Reins"), mention("29:ann", "Ann")}, "true|ask @Ann if a<b|"},
+		{"<at>Reins</at> is my name too", []teamstest.Object{mention("29:ann", "Reins")}, "false|@Reins is my name too|"},
 		{`<quoted messageId="1"/> why?`, quote(self), "true|why?|earlier"},
 		{`<quoted messageId="1"/> why?`, quote("29:ann"), "false|why?|earlier"},
 	} {
@@ -156,7 +156,7 @@ func TestMessages(t *testing.T) {
 
 	for id, want := range map[string]string{"29:anonymous": "false false", "28:other": "false true", self: "true true"} {
 		act := h.hello()
-		act["from"] = object{"id": id}
+		act["from"] = teamstest.Object{"id": id}
 		m := h.deliver(act)
 		expect.Equal(t, "who, own and bot", fmt.Sprint(m.From.ID, " ", m.FromSelf, m.FromBot), id+" "+want)
 	}
@@ -167,9 +167,9 @@ func TestDownloadsStayWithTheService(t *testing.T) {
 	redirect := serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.FormValue("to"), http.StatusFound) })
 	h := startHarness(t, func(s *Settings) { s.ServiceURLs = []string{redirect} })
 	act := h.fake.Activity(channeltest.Incoming{From: teamstest.Owner, File: &channeltest.File{MIME: "image/png", Data: []byte("pixels")}})
-	image := act["attachments"].([]object)[1]["contentUrl"].(string)
+	image := act["attachments"].([]teamstest.Object)[1]["contentUrl"].(string)
 	for address, want := range map[string]string{image: "pixels", redirect + "?to=" + image: "pixels", other.URL: "", redirect + "?to=" + other.URL: ""} {
-		act["attachments"] = []object{{"contentType": "image/*", "contentUrl": address}}
+		act["attachments"] = []teamstest.Object{{"contentType": "image/*", "contentUrl": address}}
 		var data []byte
 		if body, err := h.deliver(act).Files[0].Open(t.Context()); err == nil {
 			data, _ = io.ReadAll(body)
@@ -177,7 +177,7 @@ func TestDownloadsStayWithTheService(t *testing.T) {
 		}
 		expect.Equal(t, address, string(data), want)
 	}
-	act["attachments"] = []object{{"contentType": "application/vnd.microsoft.teams.file.download.info", "content": object{"downloadUrl": other.URL}}}
+	act["attachments"] = []teamstest.Object{{"contentType": "application/vnd.microsoft.teams.file.download.info", "content": teamstest.Object{"downloadUrl": other.URL}}}
 	_, err := h.deliver(act).Files[0].Open(t.Context())
 	expect.Equal(t, "a file elsewhere", err, errExternalFile)
 	expect.Equal(t, "requests elsewhere", len(other.Requests("")), 0)

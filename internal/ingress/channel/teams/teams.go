@@ -20,6 +20,7 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/markup"
@@ -156,18 +157,16 @@ const (
 )
 
 var (
-	guidPattern     = regexp.MustCompile(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	opaqueIDPattern = regexp.MustCompile(`^[0-9A-Za-z][!-~]*$`)
+	guidPattern = regexp.MustCompile(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+	// opaqueIDPattern matches Teams's ids other than GUIDs. Such ids are case-sensitive.
+	opaqueIDPattern = pattern.New(`[0-9A-Za-z][!-~]*`, 1, 512)
 )
-
-// isOpaqueID reports whether id can be one of Teams's ids other than a GUID. Such ids are case-sensitive.
-func isOpaqueID(id string) bool { return len(id) <= 512 && opaqueIDPattern.MatchString(id) }
 
 func parsePerson(text string) (string, error) {
 	switch id := strings.TrimPrefix(text, userPrefix); {
 	case guidPattern.MatchString(id):
 		return strings.ToLower(id), nil
-	case strings.HasPrefix(id, personIDPrefix) && isOpaqueID(id):
+	case strings.HasPrefix(id, personIDPrefix) && opaqueIDPattern.Match(id):
 		return id, nil
 	}
 	return "", errors.New("a person in Teams is an Entra object id (a GUID) or an id that begins with 29:, not a name or an email address")
@@ -175,7 +174,7 @@ func parsePerson(text string) (string, error) {
 
 func parseGroup(text string) (string, error) {
 	id := unescapeID(strings.TrimPrefix(text, conversationPrefix))
-	if !strings.HasPrefix(id, groupIDPrefix) || !isOpaqueID(id) || strings.Contains(id, threadSeparator) {
+	if !strings.HasPrefix(id, groupIDPrefix) || !opaqueIDPattern.Match(id) || strings.Contains(id, threadSeparator) {
 		return "", errors.New("a team, channel or group chat has an id like 19:…@thread.tacv2, which is in the link to it")
 	}
 	return id, nil
@@ -187,7 +186,7 @@ func parseTarget(text string) (string, error) {
 		return userPrefix + person, nil
 	}
 	id = unescapeID(id)
-	if isOpaqueID(id) && (named || strings.HasPrefix(id, groupIDPrefix) || strings.HasPrefix(id, personalChatIDPrefix)) {
+	if opaqueIDPattern.Match(id) && (named || strings.HasPrefix(id, groupIDPrefix) || strings.HasPrefix(id, personalChatIDPrefix)) {
 		return conversationPrefix + id, nil
 	}
 	return "", errors.New("a target in Teams is conversation:ID, or user:ID with an Entra object id (a GUID)")

@@ -30,15 +30,6 @@ type pollRequest struct {
 	Kinds   []string `json:"allowed_updates"`
 }
 
-// Probe implements channel.Prober. It does not poll, which would cut off a running gateway's poll.
-func (a *adapter) Probe(ctx context.Context) (string, error) {
-	me, err := a.getMe(ctx)
-	if err != nil {
-		return "", err
-	}
-	return "Telegram takes the token of @" + me.Username, nil
-}
-
 func (a *adapter) getMe(ctx context.Context) (me models.User, err error) {
 	if err := a.call(ctx, requestTimeout, "getMe", struct{}{}, &me); err != nil {
 		return me, explainListenError(err)
@@ -57,7 +48,7 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 		return err
 	}
 	l := listener{adapter: a, in: in, me: me, upgrades: upgrades{}}
-	if err := l.upgrades.load(ctx, a.state); err != nil {
+	if err := channel.LoadJSON(ctx, a.state, upgradesKey, &l.upgrades); err != nil {
 		return err
 	}
 	// The first poll does not wait, so that "connected" means that polling works.

@@ -3,6 +3,7 @@ package telegram
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"regexp"
 	"strconv"
@@ -103,3 +104,12 @@ func parseDestination(to channel.Address) (d destination, err error) {
 }
 
 func (d destination) isGroupOrChannel() bool { return strings.IndexAny(d.Chat, "-@") == 0 }
+
+// Probe implements channel.Prober. It does not poll, which would cut off a running gateway's poll.
+func (a *adapter) Probe(ctx context.Context) (string, error) {
+	me, err := a.getMe(ctx)
+	if err != nil {
+		return "", err
+	}
+	return "Telegram takes the token of @" + me.Username, nil
+}

@@ -2,7 +2,6 @@ package telegram
 
 import (
 	"context"
-	"encoding/json"
 
 	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
@@ -17,14 +16,6 @@ const (
 	// maxUpgrades limits the stored map, since anybody can add a bot to a group.
 	maxUpgrades = 1000
 )
-
-func (u *upgrades) load(ctx context.Context, state channel.StateStore) error {
-	stored, err := state.Get(ctx, upgradesKey)
-	if err != nil || stored == "" {
-		return err
-	}
-	return json.Unmarshal([]byte(stored), u)
-}
 
 func (u upgrades) add(ctx context.Context, state channel.StateStore, from, to int64) error {
 	if u[to] != 0 || len(u) >= maxUpgrades {

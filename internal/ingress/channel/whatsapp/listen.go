@@ -1,20 +1,15 @@
 package whatsapp
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
 
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/stdio"
 	"reins/internal/ingress/channel/whatsapp/wire"
 )
-
-const unmappedLID = "sender has only a LID, which is not a phone number"
 
 // Listen implements channel.Adapter. It deletes the keys if the phone has logged the device out.
 func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
@@ -83,35 +78,4 @@ func (l listener) receive(ctx context.Context, params json.RawMessage) error {
 		return err
 	}
 	return call(ctx, l.process, wire.MethodAck, m.Ref, nil)
-}
-
-// translate converts a message, or returns the reason to ignore it.
-func (l listener) translate(m wire.Message) (_ channel.Message, reason string) {
-	chat, badChat := parseTarget(m.Chat)
-	from, badSender := parsePerson(m.Sender)
-	switch {
-	case m.Unsupported:
-		return channel.Message{}, channel.Unsupported
-	case strings.HasSuffix(m.Sender, lidSuffix), strings.HasSuffix(m.Chat, lidSuffix):
-		return channel.Message{}, unmappedLID
-	case badChat != nil, badSender != nil:
-		return channel.Message{}, channel.Malformed
-	}
-	message := channel.Message{
-		ID: m.ID, Chat: channel.Address{To: chat}, From: channel.Person{ID: from, Name: m.Name}, Time: m.Time,
-		Text: m.Text, Quoted: m.Quoted, Addressed: m.Addressed, FromSelf: m.FromMe && chat != l.self,
-	}
-	if strings.HasSuffix(chat, groupSuffix) {
-		message.Groups = []string{chat}
-	}
-	if f := m.File; f != nil {
-		message.Files = []channel.Attachment{{Name: f.Name, MIME: f.MIME, Size: f.Size, Open: func(ctx context.Context) (io.ReadCloser, error) {
-			var file wire.File
-			if err := call(ctx, l.process, wire.MethodDownload, m.Ref, &file); err != nil {
-				return nil, err
-			}
-			return io.NopCloser(bytes.NewReader(file.Data)), nil
-		}}}
-	}
-	return message, ""
 }
