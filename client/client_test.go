@@ -51,15 +51,15 @@ func scripted(t *testing.T, answers ...string) (*client.Client, func(header stri
 	}
 }
 
-func said(seq int, delta string) string {
+func textEvent(seq int, delta string) string {
 	return fmt.Sprintf(`data: {"seq":%d,"stream":"assistant","data":{"delta":%q}}`+"\n\n", seq, delta)
 }
 
 func TestFollowGivesEachPieceOfTextOnce(t *testing.T) {
 	c, sent := scripted(t,
-		said(0, "één ")+said(0, "two ")+cut,
-		said(0, "één ")+said(0, "two three ")+said(1, "één two three four ")+said(0, "five ")+`data: {"se`+cut,
-		said(2, "five six"))
+		textEvent(0, "één ")+textEvent(0, "two ")+cut,
+		textEvent(0, "één ")+textEvent(0, "two three ")+textEvent(1, "één two three four ")+textEvent(0, "five ")+`data: {"se`+cut,
+		textEvent(2, "five six"))
 	var text string
 	for e, err := range c.Follow(t.Context(), "r", 0) {
 		var piece client.Text

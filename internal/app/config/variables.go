@@ -16,7 +16,7 @@ import (
 func (s Source) decodeWithVariables(c *Config, only []string, skip func(key string) bool) error {
 	dataDir := []string{"data_dir"}
 	var problem error
-	kept := sync.OnceValue(func() (variables map[string]string) {
+	dotEnv := sync.OnceValue(func() (variables map[string]string) {
 		if found, err := read(s, dataDir); err == nil {
 			variables, problem = plaintext.ReadDotEnv(found.DataDir.Path(datadir.EnvFile))
 		}
@@ -25,7 +25,7 @@ func (s Source) decodeWithVariables(c *Config, only []string, skip func(key stri
 	err := decodeFile(c, func(name string) (string, bool) {
 		value := s.getenv(name)
 		if value == "" && !slices.Equal(only, dataDir) {
-			value = kept()[name]
+			value = dotEnv()[name]
 		}
 		return value, value != ""
 	}, skip)

@@ -81,13 +81,13 @@ func (e Environment) skillsCheck(a run.Agent) Check {
 func (e Environment) mcpCheck(a run.Agent, name string) Check {
 	startTimeout := time.Duration(a.MCP[name].StartTimeout)
 	return Check{Name: "mcp " + a.ID + "/" + name, Remote: true, ExtraTimeout: startTimeout, Run: func(ctx context.Context, r *Recorder) {
-		tools, faults, err := e.MCP.Probe(ctx, a, name)
+		tools, problems, err := e.MCP.Probe(ctx, a, name)
 		if err != nil {
 			r.faultf("%v: check the server, and agents.%s.mcp.%s", err, a.ID, name)
 		}
 		r.okf("tools: %d", len(tools))
-		for _, fault := range faults {
-			r.warnf("%s", fault)
+		for _, problem := range problems {
+			r.warnf("%s", problem)
 		}
 	}}
 }

@@ -128,13 +128,13 @@ func (f *Folder) mapHeartbeat(a *run.Agent, e agentEntry, entries []agentEntry) 
 		every += "m"
 	}
 	updated := *a
-	beat := run.Heartbeat{}
-	err := beat.Every.UnmarshalText([]byte(every))
-	if err == nil && beat.Every == 0 {
+	heartbeat := run.Heartbeat{}
+	err := heartbeat.Every.UnmarshalText([]byte(every))
+	if err == nil && heartbeat.Every == 0 {
 		return
 	}
 	if hours := inherited("activeHours"); hours != nil {
-		beat.ActiveHours = run.Hours(hours.at("start").text() + "-" + hours.at("end").text())
+		heartbeat.ActiveHours = run.Hours(hours.at("start").text() + "-" + hours.at("end").text())
 		if zone := hours.at("timezone").text(); zone != "" && zone != "user" && zone != "local" {
 			updated.Timezone = cmp.Or(a.Timezone, zone)
 			if updated.Timezone != zone {
@@ -142,13 +142,13 @@ func (f *Folder) mapHeartbeat(a *run.Agent, e agentEntry, entries []agentEntry) 
 			}
 		}
 	}
-	beat.Model = f.mapModel(f.expandNode(inherited("model")), false)
-	updated.Heartbeat = &beat
+	heartbeat.Model = f.mapModel(f.expandNode(inherited("model")), false)
+	updated.Heartbeat = &heartbeat
 	err = cmp.Or(err, updated.CheckTimes())
 	switch {
 	case err != nil:
 		f.addNote("agent %s has no heartbeat: %v", e.id, err)
-	case beat.Model == "" && inherited("model") != nil:
+	case heartbeat.Model == "" && inherited("model") != nil:
 		f.addNote("agent %s has no heartbeat, since the model for it is left out", e.id)
 	case inherited("target").peek() == "none":
 		f.addNote("agent %s has no heartbeat, since its target was none, and a heartbeat in Reins writes to the owner", e.id)

@@ -63,7 +63,7 @@ func buildOutline(ctx context.Context, transcript recordStream) (*outline, error
 	}
 	err := transcript(ctx, func(record []byte) error {
 		n := int32(len(o.records))
-		m := recordInfo{parent: leaf, firstKept: noRecord}
+		info := recordInfo{parent: leaf, firstKept: noRecord}
 		if n == maxRecords {
 			return fmt.Errorf("it is over the limit of %d records", maxRecords)
 		}
@@ -78,24 +78,24 @@ func buildOutline(ctx context.Context, transcript recordStream) (*outline, error
 		case "leaf":
 			parent = parsed.Get("targetId")
 		case "message", "custom_message", "branch_summary":
-			m.kind = messageKind
+			info.kind = messageKind
 		case "compaction":
-			m.kind, m.firstKept = compactionKind, find(parsed.Get("firstKeptEntryId"), n)
+			info.kind, info.firstKept = compactionKind, find(parsed.Get("firstKeptEntryId"), n)
 		case "reset":
-			m.kind, m.firstKept = resetKind, find(parsed.Get("firstKeptEntryId"), n)
+			info.kind, info.firstKept = resetKind, find(parsed.Get("firstKeptEntryId"), n)
 		case "session", "session_info", "model_change", "thinking_level_change", "custom", "label":
 		default:
-			m.kind = unknownKind
+			info.kind = unknownKind
 		}
-		m.parent = find(parent, leaf)
+		info.parent = find(parent, leaf)
 		if parent.Raw == "null" {
-			m.parent = noRecord
+			info.parent = noRecord
 		}
 		if id := idText(parsed.Get("id")); id != "" {
 			numbers[maphash.String(seed, id)] = n
 		}
-		o.records = append(o.records, m)
-		extendsBranch := m.kind >= messageKind && parsed.Get("appendMode").Str != "side"
+		o.records = append(o.records, info)
+		extendsBranch := info.kind >= messageKind && parsed.Get("appendMode").Str != "side"
 		if extendsBranch || parsed.Get("type").Str == "leaf" {
 			leaf = n
 		}
@@ -119,12 +119,12 @@ func idText(id gjson.Result) string {
 func (o *outline) markLive(leaf int32) {
 	first, wasReset := int32(0), false
 	for n := leaf; n >= first; n = o.records[n].parent {
-		m := &o.records[n]
-		m.live = !wasReset || m.kind != compactionKind
-		if m.kind == resetKind && !wasReset {
-			first, wasReset = m.firstKept, true
-		} else if m.kind == compactionKind {
-			o.records[m.firstKept].keptFrom = true
+		info := &o.records[n]
+		info.live = !wasReset || info.kind != compactionKind
+		if info.kind == resetKind && !wasReset {
+			first, wasReset = info.firstKept, true
+		} else if info.kind == compactionKind {
+			o.records[info.firstKept].keptFrom = true
 		}
 	}
 }

@@ -48,23 +48,23 @@ func (t *translator) translate(ctx context.Context, transcript recordStream, o *
 		if n >= len(o.records) {
 			return nil
 		}
-		mark := o.records[n]
-		if mark.keptFrom {
+		info := o.records[n]
+		if info.keptFrom {
 			before[int32(n)] = t.count
 		}
 		switch {
-		case mark.kind == unreadable:
+		case info.kind == unreadable:
 			t.omitted[fmt.Sprintf("lines of %.100q that are not a JSON record", t.key)]++
-		case mark.kind == unknownKind:
+		case info.kind == unknownKind:
 			t.omitted["records of an unknown type"]++
-		case mark.kind == messageKind && !mark.live:
+		case info.kind == messageKind && !info.live:
 			t.omitted["messages on other branches, or from before a reset"]++
-		case mark.live && mark.kind == messageKind:
+		case info.live && info.kind == messageKind:
 			parsed := gjson.ParseBytes(record)
 			t.add(t.message(parsed), parsed)
-		case mark.live && mark.kind == compactionKind:
+		case info.live && info.kind == compactionKind:
 			parsed := gjson.ParseBytes(record)
-			t.add(t.summary(parsed.Get("summary").Str, t.count-before[mark.firstKept]), parsed)
+			t.add(t.summary(parsed.Get("summary").Str, t.count-before[info.firstKept]), parsed)
 		default:
 			return nil
 		}
@@ -102,8 +102,8 @@ func (t *translator) add(m run.Message, record gjson.Result) {
 	t.count++
 }
 
-func (t *translator) summary(text string, keeps int) run.Message {
-	m := run.Message{Role: run.RoleSummary, KeptMessages: keeps, Blocks: t.text(nil, text)}
+func (t *translator) summary(text string, keptMessages int) run.Message {
+	m := run.Message{Role: run.RoleSummary, KeptMessages: keptMessages, Blocks: t.text(nil, text)}
 	if len(m.Blocks) > 0 && !t.usedTools {
 		// Guests may see a summary only if it cannot contain a tool's result.
 		m.Blocks[0].Opaque = run.JSON(struct {

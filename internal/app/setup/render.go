@@ -15,84 +15,84 @@ func (p *Plan) Render() (text string, unset []Variable, err error) {
 	if err := p.applyDefaults(); err != nil {
 		return "", nil, err
 	}
-	var f configWriter
-	f.line("# Reins reads this file and never writes it. `reins doctor` checks it.")
-	f.line("# ${NAME} comes from the environment, or from .env in the data folder.")
+	var w configWriter
+	w.line("# Reins reads this file and never writes it. `reins doctor` checks it.")
+	w.line("# ${NAME} comes from the environment, or from .env in the data folder.")
 	if p.WriteDataDir {
-		f.line("\ndata_dir: %s", quote(p.DataDir))
+		w.line("\ndata_dir: %s", quote(p.DataDir))
 	}
-	p.renderModel(&f)
-	p.renderAgent(&f)
-	p.renderChannel(&f)
-	f.line("\n# listen: 127.0.0.1:18789")
-	f.line("# retention: {runs: 90d}")
-	return f.String(), slices.DeleteFunc(f.variables, func(v Variable) bool { return p.getenv(v.Name) != "" }), nil
+	p.renderModel(&w)
+	p.renderAgent(&w)
+	p.renderChannel(&w)
+	w.line("\n# listen: 127.0.0.1:18789")
+	w.line("# retention: {runs: 90d}")
+	return w.String(), slices.DeleteFunc(w.variables, func(v Variable) bool { return p.getenv(v.Name) != "" }), nil
 }
 
-func (p *Plan) renderModel(f *configWriter) {
+func (p *Plan) renderModel(w *configWriter) {
 	if p.Provider == none {
-		f.line("\n# With no models here, ANTHROPIC_API_KEY, OPENAI_API_KEY or OLLAMA_HOST gives one.")
-		f.line("# providers:\n#   local: {api: openai, base_url: \"http://127.0.0.1:8080/v1\"}")
-		f.line("# models:\n#   default: {provider: local, model: qwen, price: {input: 0, output: 0}}")
+		w.line("\n# With no models here, ANTHROPIC_API_KEY, OPENAI_API_KEY or OLLAMA_HOST gives one.")
+		w.line("# providers:\n#   local: {api: openai, base_url: \"http://127.0.0.1:8080/v1\"}")
+		w.line("# models:\n#   default: {provider: local, model: qwen, price: {input: 0, output: 0}}")
 		return
 	}
 	provider, m := p.chosenModel()
-	f.line("\nproviders:\n  %s:\n    api: %s", p.Provider, provider.API)
+	w.line("\nproviders:\n  %s:\n    api: %s", p.Provider, provider.API)
 	if name := p.baseURLVariable(); name != "" {
-		f.writeVariable(Variable{key: "base_url", Name: name})
+		w.writeVariable(Variable{key: "base_url", Name: name})
 	} else if provider.BaseURL != "" {
-		f.line("    base_url: %s", quote(provider.BaseURL))
+		w.line("    base_url: %s", quote(provider.BaseURL))
 	}
 	switch key := p.providerVariable("_API_KEY"); {
 	case p.Provider == "ollama":
 	case p.Provider == "openai" && provider.BaseURL != "" && (p.BaseURL != "" || p.getenv(key) == ""):
 		// The user's OpenAI key must not be sent to another server.
-		f.line(`    # api_key: "${MODEL_API_KEY}"  # if the server wants one`)
+		w.line(`    # api_key: "${MODEL_API_KEY}"  # if the server wants one`)
 	default:
-		f.writeVariable(Variable{"api_key", key, "your key for the provider's API"})
+		w.writeVariable(Variable{"api_key", key, "your key for the provider's API"})
 	}
-	f.line("\nmodels:\n  default:  # for each agent that names no model\n    provider: %s\n    model: %s", p.Provider, quote(m.Name))
+	w.line("\nmodels:\n  default:  # for each agent that names no model\n    provider: %s\n    model: %s", p.Provider, quote(m.Name))
 	if m.ContextTokens != 0 {
-		f.line("    context_tokens: %d", m.ContextTokens)
+		w.line("    context_tokens: %d", m.ContextTokens)
 	}
 	if m.Price == nil {
-		f.line("    # price: {input: 0, output: 0}  # USD for a million tokens; budgets in dollars need it")
+		w.line("    # price: {input: 0, output: 0}  # USD for a million tokens; budgets in dollars need it")
 		return
 	}
 	cached := ""
 	if m.Price.CacheRead != nil {
 		cached = fmt.Sprint(", cache_read: ", *m.Price.CacheRead)
 	}
-	f.line("    price: {input: %v, output: %v%s}  # USD for a million tokens", m.Price.Input, m.Price.Output, cached)
+	w.line("    price: {input: %v, output: %v%s}  # USD for a million tokens", m.Price.Input, m.Price.Output, cached)
 }
 
-func (p *Plan) renderAgent(f *configWriter) {
-	f.line("\nagents:\n  main:\n    runtime: builtin")
+func (p *Plan) renderAgent(w *configWriter) {
+	w.line("\nagents:\n  main:\n    runtime: builtin")
 	if p.Workspace != "" {
-		f.line("    workspace: %s", quote(p.Workspace))
+		w.line("    workspace: %s", quote(p.Workspace))
 	} else {
-		f.line("    # workspace: ~/work  # by default, workspaces/main in the data folder")
+		w.line("    # workspace: ~/work  # by default, workspaces/main in the data folder")
 	}
 	defaults := run.Budget{}.OrDefault()
-	f.line("    # budget: {usd: %v, daily_usd: %v}  # for a run and for a day; these are the defaults", *defaults.USD, *defaults.DailyUSD)
-	f.line("    # It reads and writes in its workspace, and asks before all else that no rule allows.")
-	f.line("    # policy:\n    #   rules:\n    #     - {action: RUN_SHELL_FREEFORM, command: \"git status\", effect: allow}")
+	w.line("    # budget: {usd: %v, daily_usd: %v}  # for a run and for a day; these are the defaults", *defaults.USD, *defaults.DailyUSD)
+	w.line("    # It reads and writes in its workspace, and asks before all else that no rule allows.")
+	w.line("    # policy:\n    #   rules:\n    #     - {action: RUN_SHELL_FREEFORM, command: \"git status\", effect: allow}")
 }
 
-func (p *Plan) renderChannel(f *configWriter) {
+func (p *Plan) renderChannel(w *configWriter) {
 	if p.Channel == none {
-		f.line("\n# channels:\n#   telegram: {token: \"${TELEGRAM_BOT_TOKEN}\", owner: \"123456789\"}")
+		w.line("\n# channels:\n#   telegram: {token: \"${TELEGRAM_BOT_TOKEN}\", owner: \"123456789\"}")
 		return
 	}
-	f.line("\nchannels:\n  %s:", p.Channel)
+	w.line("\nchannels:\n  %s:", p.Channel)
 	s := chatServices()[p.Channel]
 	for _, v := range s.secrets {
-		f.writeVariable(v)
+		w.writeVariable(v)
 	}
 	if p.Owner != "" {
-		f.line("    owner: %s  # who may use the agent's tools, and approve", quote(p.Owner))
+		w.line("    owner: %s  # who may use the agent's tools, and approve", quote(p.Owner))
 	} else {
-		f.line("    owner: []  # your %s", s.ownerHint)
+		w.line("    owner: []  # your %s", s.ownerHint)
 	}
 }
 
@@ -102,13 +102,13 @@ type configWriter struct {
 	variables []Variable
 }
 
-func (f *configWriter) line(format string, args ...any) {
-	fmt.Fprintf(&f.Builder, format+"\n", args...)
+func (w *configWriter) line(format string, args ...any) {
+	fmt.Fprintf(&w.Builder, format+"\n", args...)
 }
 
-func (f *configWriter) writeVariable(v Variable) {
-	f.variables = append(f.variables, v)
-	f.line(`    %s: "${%s}"`, v.key, v.Name)
+func (w *configWriter) writeVariable(v Variable) {
+	w.variables = append(w.variables, v)
+	w.line(`    %s: "${%s}"`, v.key, v.Name)
 }
 
 // quote returns a YAML string that package config reads back as s, with no variables expanded.

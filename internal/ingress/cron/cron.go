@@ -59,9 +59,9 @@ type Scheduler struct {
 
 // New returns a Scheduler.
 func New(opts Options) *Scheduler {
-	c := &Scheduler{opts: opts, store: opts.Store, now: run.Now, wakeUp: make(chan struct{}, 1), watchers: map[chan Event]bool{}}
-	c.store.WatchSchedules(c.handleChange)
-	return c
+	sch := &Scheduler{opts: opts, store: opts.Store, now: run.Now, wakeUp: make(chan struct{}, 1), watchers: map[chan Event]bool{}}
+	sch.store.WatchSchedules(sch.handleChange)
+	return sch
 }
 
 // defaultZone returns the time zone for an agent's schedules that do not name one.

@@ -85,8 +85,8 @@ type JobState struct {
 // stringOrNumber is an id that JSON may hold as a string or a number.
 type stringOrNumber string
 
-func (a *stringOrNumber) UnmarshalJSON(data []byte) error {
-	*a = stringOrNumber(strings.TrimSpace(gjson.ParseBytes(data).String()))
+func (id *stringOrNumber) UnmarshalJSON(data []byte) error {
+	*id = stringOrNumber(strings.TrimSpace(gjson.ParseBytes(data).String()))
 	return nil
 }
 
@@ -158,20 +158,20 @@ func (j Job) delivery(inMain bool) (deliver bool, chat session.LastRoute, err er
 	return d.Mode != "none", chat, nil
 }
 
-func (w JobTiming) timing() (t run.Timing, err error) {
-	t.Timezone = strings.TrimSpace(w.Zone)
+func (jt JobTiming) timing() (t run.Timing, err error) {
+	t.Timezone = strings.TrimSpace(jt.Zone)
 	switch {
-	case w.Kind == "cron", w.Kind == "" && w.Expr != "":
-		t.Cron = w.Expr
-	case w.Kind == "every", w.Kind == "" && w.EveryMS != 0:
-		t.Every = run.Duration(min(max(w.EveryMS, 1), 1<<43)) * run.Duration(time.Millisecond) // clamped to avoid overflow
-		t.Anchor = fromMillis(w.AnchorMS)
-	case w.Kind != "at" && w.Kind != "":
-		err = invalid("a schedule of kind %.40q is not supported: use at, every or cron", w.Kind)
-	case w.At != "":
-		t.At, err = ParseTime(w.At, t.Timezone, run.Now())
+	case jt.Kind == "cron", jt.Kind == "" && jt.Expr != "":
+		t.Cron = jt.Expr
+	case jt.Kind == "every", jt.Kind == "" && jt.EveryMS != 0:
+		t.Every = run.Duration(min(max(jt.EveryMS, 1), 1<<43)) * run.Duration(time.Millisecond) // clamped to avoid overflow
+		t.Anchor = fromMillis(jt.AnchorMS)
+	case jt.Kind != "at" && jt.Kind != "":
+		err = invalid("a schedule of kind %.40q is not supported: use at, every or cron", jt.Kind)
+	case jt.At != "":
+		t.At, err = ParseTime(jt.At, t.Timezone, run.Now())
 	default:
-		t.At = fromMillis(w.AtMS)
+		t.At = fromMillis(jt.AtMS)
 	}
 	return t, err
 }

@@ -29,13 +29,13 @@ func (sch *Scheduler) Run(ctx context.Context) {
 	var followers sync.WaitGroup
 	defer followers.Wait()
 	var followed sync.Map // ids of the runs that a goroutine is waiting for
-	follow := func(a store.ScheduleTimer) {
-		if _, already := followed.LoadOrStore(a.OpenRun, true); already {
+	follow := func(timer store.ScheduleTimer) {
+		if _, already := followed.LoadOrStore(timer.OpenRun, true); already {
 			return
 		}
 		followers.Go(func() {
-			defer followed.Delete(a.OpenRun)
-			for sch.shouldRetry(ctx, sch.awaitOutcome(ctx, a.ID, a.OpenRun)) {
+			defer followed.Delete(timer.OpenRun)
+			for sch.shouldRetry(ctx, sch.awaitOutcome(ctx, timer.ID, timer.OpenRun)) {
 				_ = wake.Sleep(ctx, retryAfter, nil) // the loop's condition checks ctx
 			}
 		})
@@ -71,15 +71,15 @@ func (sch *Scheduler) shouldRetry(ctx context.Context, err error) bool {
 // returns when the next schedule is due. Any change that it stores wakes the loop for another tick.
 func (sch *Scheduler) tick(ctx context.Context, follow func(store.ScheduleTimer)) (until time.Time, firstErr error) {
 	timers, err := sch.store.ScheduleTimers(ctx)
-	for _, a := range timers {
+	for _, timer := range timers {
 		var err error
 		switch now := sch.now(); {
-		case a.OpenRun != "":
-			follow(a)
-		case !a.NextAt.After(now):
-			err = sch.fireDue(ctx, a.ID)
-		case a.FiredAt.Sub(now) > maxClockSkew:
-			_, err = sch.store.UpdateSchedule(ctx, a.ID, func(s *run.Schedule) error {
+		case timer.OpenRun != "":
+			follow(timer)
+		case !timer.NextAt.After(now):
+			err = sch.fireDue(ctx, timer.ID)
+		case timer.FiredAt.Sub(now) > maxClockSkew:
+			_, err = sch.store.UpdateSchedule(ctx, timer.ID, func(s *run.Schedule) error {
 				s.FiredAt = time.Time{}
 				if s.Repeats() {
 					return reschedule(s, now)
@@ -87,7 +87,7 @@ func (sch *Scheduler) tick(ctx context.Context, follow func(store.ScheduleTimer)
 				return nil
 			})
 		default:
-			until = cmp.Or(until, a.NextAt)
+			until = cmp.Or(until, timer.NextAt)
 		}
 		if !errors.Is(err, store.ErrNotFound) {
 			firstErr = cmp.Or(firstErr, err)

@@ -64,10 +64,10 @@ func (a *API) download(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var claim run.SelfReport
-	_ = json.Unmarshal(found.Result, &claim) // only a webhook agent's result has artifacts
+	var report run.SelfReport
+	_ = json.Unmarshal(found.Result, &report) // only a webhook agent's result has artifacts
 	var info run.FileInfo
-	for _, f := range slices.Concat(found.Attachments, claim.Artifacts) {
+	for _, f := range slices.Concat(found.Attachments, report.Artifacts) {
 		if f.ID == r.PathValue("file") {
 			info = f
 		}

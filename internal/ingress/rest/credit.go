@@ -58,8 +58,8 @@ func (a *API) setVerdict(r *http.Request, id string, in client.VerdictRequest) (
 }
 
 func (a *API) setRunVerdict(r *http.Request, in client.VerdictRequest) (client.Run, error) {
-	judged, err := a.setVerdict(r, r.PathValue("id"), in)
-	return runView(judged), err
+	rated, err := a.setVerdict(r, r.PathValue("id"), in)
+	return runView(rated), err
 }
 
 // checkVerification validates a run's expected answer and check. Passing them raises the agent's

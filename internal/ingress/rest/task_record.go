@@ -91,12 +91,12 @@ func (rec taskRecord) task() client.Task {
 }
 
 func (rec taskRecord) result() *client.TaskResult {
-	var claim run.SelfReport
+	var report run.SelfReport
 	switch {
 	case rec.callback != nil && !rec.callback.Late:
-		claim = rec.callback.SelfReport
+		report = rec.callback.SelfReport
 	case rec.State.Ended() && !rec.agent.Capabilities.Callback && !rec.StartedAt.IsZero():
-		claim = run.SelfReport{
+		report = run.SelfReport{
 			Success: rec.Error == nil || rec.Error.Code == run.CodeCheckFailed,
 			Seconds: rec.EndedAt.Sub(rec.StartedAt).Seconds(), Tokens: float64(rec.Usage.Tokens()),
 		}
@@ -104,8 +104,8 @@ func (rec taskRecord) result() *client.TaskResult {
 		return nil
 	}
 	result := &client.TaskResult{
-		Success: claim.Success, Plan: claim.Plan, QualityScore: claim.Quality, Evaluation: claim.Evaluation,
-		Seconds: claim.Seconds, Tokens: claim.Tokens, Artifacts: mapSlice(claim.Artifacts, fileView),
+		Success: report.Success, Plan: report.Plan, QualityScore: report.Quality, Evaluation: report.Evaluation,
+		Seconds: report.Seconds, Tokens: report.Tokens, Artifacts: mapSlice(report.Artifacts, fileView),
 	}
 	if rec.Score != nil && rec.Score.Current().By != "" {
 		result.Verified = new(rec.Score.Current().Class == credit.Verified)

@@ -120,18 +120,18 @@ func usageOf(u run.Usage) usage {
 
 // sendFinal sends the final response to an agent request. The response depends only on the stored
 // run, so a request that repeats the idempotency key gets the same response, even after a restart.
-func (c *conn) sendFinal(a *pendingResponse, r run.Run) {
+func (c *conn) sendFinal(resp *pendingResponse, r run.Run) {
 	switch {
 	case r.State == run.Cancelled:
-		c.respond(a.requestID, agentFinal{RunID: r.ID, Status: "timeout", Summary: "aborted", StopReason: stopByRequest}, nil)
+		c.respond(resp.requestID, agentFinal{RunID: r.ID, Status: "timeout", Summary: "aborted", StopReason: stopByRequest}, nil)
 	case r.State == run.Failed:
 		final := agentFinal{RunID: r.ID, Status: "error", Summary: r.Error.Message}
-		c.respond(a.requestID, final, &protocolError{Code: codeUnavailable, Message: final.Summary})
+		c.respond(resp.requestID, final, &protocolError{Code: codeUnavailable, Message: final.Summary})
 	case r.Route.Unreachable():
 		final := agentFinal{RunID: r.ID, Status: "error", Summary: r.Delivery.Error, Result: resultOf(r)}
-		c.respond(a.requestID, final, &protocolError{Code: codeUnavailable, Message: final.Summary})
+		c.respond(resp.requestID, final, &protocolError{Code: codeUnavailable, Message: final.Summary})
 	default:
-		c.respond(a.requestID, agentFinal{RunID: r.ID, Status: "ok", Summary: "completed", Result: resultOf(r)}, nil)
+		c.respond(resp.requestID, agentFinal{RunID: r.ID, Status: "ok", Summary: "completed", Result: resultOf(r)}, nil)
 	}
 }
 

@@ -202,11 +202,11 @@ func (r *request) run(ctx context.Context, previous *request) {
 		r.respond(r.id, payload, nil)
 	case errors.Is(err, errResponseHandled) || ctx.Err() != nil:
 	default:
-		f := toProtocolError(r.method, err)
-		if code := run.CodeOf(err); f.Code == codeUnavailable && (code == run.CodeInternal || code == run.CodeStorage) {
+		perr := toProtocolError(r.method, err)
+		if code := run.CodeOf(err); perr.Code == codeUnavailable && (code == run.CodeInternal || code == run.CodeStorage) {
 			r.Log.Error("a request failed", "method", r.method, "err", err)
 		}
-		r.respond(r.id, nil, f)
+		r.respond(r.id, nil, perr)
 	}
 }
 
@@ -232,8 +232,8 @@ func (r *request) decode(into any) error {
 	return run.Decode(params, into)
 }
 
-func (c *conn) respond(id string, payload any, f *protocolError) {
-	c.write(run.JSON(responseFrame{Type: "res", ID: id, OK: f == nil, Payload: payload, Error: f}))
+func (c *conn) respond(id string, payload any, perr *protocolError) {
+	c.write(run.JSON(responseFrame{Type: "res", ID: id, OK: perr == nil, Payload: payload, Error: perr}))
 }
 
 // emit sends a numbered event. Only the relay goroutine calls it.

@@ -80,14 +80,14 @@ type pageInfo struct {
 	NextOffset *int `json:"nextOffset"`
 }
 
-func paginate[T any](all []T, s pageParams) ([]T, pageInfo) {
-	s.Offset = min(max(s.Offset, 0), len(all))
-	rest := all[s.Offset:]
-	s.Limit = cmp.Or(max(s.Limit, 0), len(rest), 1)
-	out := pageInfo{pageParams: s, Total: len(all), HasMore: s.Limit < len(rest)}
+func paginate[T any](all []T, page pageParams) ([]T, pageInfo) {
+	page.Offset = min(max(page.Offset, 0), len(all))
+	rest := all[page.Offset:]
+	page.Limit = cmp.Or(max(page.Limit, 0), len(rest), 1)
+	out := pageInfo{pageParams: page, Total: len(all), HasMore: page.Limit < len(rest)}
 	if out.HasMore {
-		rest = rest[:s.Limit]
-		out.NextOffset = new(s.Offset + s.Limit)
+		rest = rest[:page.Limit]
+		out.NextOffset = new(page.Offset + page.Limit)
 	}
 	return rest, out
 }

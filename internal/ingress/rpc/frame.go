@@ -64,8 +64,8 @@ func invalid(message string) *protocolError {
 
 // toProtocolError converts a method's error to the protocol's format.
 func toProtocolError(method string, err error) *protocolError {
-	if f, ok := errors.AsType[*protocolError](err); ok {
-		return f
+	if perr, ok := errors.AsType[*protocolError](err); ok {
+		return perr
 	}
 	switch e := run.PublicError(err); e.Code {
 	case run.CodeInvalid, run.CodeTooLarge, run.CodeNoModel:

@@ -32,12 +32,12 @@ func scopeName(s auth.Scope) string {
 }
 
 func (c *conn) missingScope(s auth.Scope) *protocolError {
-	f := invalid("missing scope: " + scopeName(s))
+	perr := invalid("missing scope: " + scopeName(s))
 	if c.protocol >= 4 {
-		f.Code = codeForbidden
-		f.Details = errorDetails{Code: "MISSING_SCOPE", MissingScope: scopeName(s), RequiredScopes: []string{scopeName(s)}}
+		perr.Code = codeForbidden
+		perr.Details = errorDetails{Code: "MISSING_SCOPE", MissingScope: scopeName(s), RequiredScopes: []string{scopeName(s)}}
 	}
-	return f
+	return perr
 }
 
 type connectParams struct {
@@ -78,15 +78,15 @@ func (c *conn) handshake(ctx context.Context) (admitted context.Context, id stri
 		admitted, err = c.connect(ctx, frame)
 	}
 	if err != nil {
-		f := toProtocolError("connect", err)
+		perr := toProtocolError("connect", err)
 		code := websocket.StatusPolicyViolation
-		if f.Details.ExpectedProtocol != 0 {
+		if perr.Details.ExpectedProtocol != 0 {
 			code = websocket.StatusProtocolError
-		} else if f.Retryable {
+		} else if perr.Retryable {
 			code = websocket.StatusTryAgainLater
 		}
-		c.respond(frame.ID, nil, f)
-		c.close(code, f.Message)
+		c.respond(frame.ID, nil, perr)
+		c.close(code, perr.Message)
 		return nil, "", false
 	}
 	c.ws.SetReadLimit(run.MaxRequestBytes)

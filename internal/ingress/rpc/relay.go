@@ -33,7 +33,7 @@ type runStream struct {
 	sentAt time.Time
 }
 
-func (t *runStream) hasUnsentText() bool { return t.sent < len(t.live.Text) }
+func (rs *runStream) hasUnsentText() bool { return rs.sent < len(rs.live.Text) }
 
 type tickEvent struct {
 	Time int64 `json:"ts"`
@@ -69,8 +69,8 @@ func (c *conn) relay(ctx context.Context, updates *engine.Subscription, approval
 			c.emit("cron", jobEntryOf(e.Action, e.ID, e.NextAt, e.Run))
 		case <-catchUp:
 			catchUp = nil
-			for _, t := range streams {
-				if !c.sendTextIfDue(t) {
+			for _, rs := range streams {
+				if !c.sendTextIfDue(rs) {
 					catchUp = time.After(textInterval / 3)
 				}
 			}
@@ -100,33 +100,33 @@ func (c *conn) forward(streams map[string]*runStream, u *engine.Update) bool {
 		return true
 	}
 	pending := c.pendingFor(u.Run)
-	for _, a := range pending {
-		c.sendAck(a, *u.Run, u.Event.Seq == 1) // a request that is first seen after the run's first event is a repeat
+	for _, resp := range pending {
+		c.sendAck(resp, *u.Run, u.Event.Seq == 1) // a request that is first seen after the run's first event is a repeat
 	}
-	t := streams[u.Run.ID]
-	if t == nil {
-		t = &runStream{}
-		streams[u.Run.ID] = t
+	rs := streams[u.Run.ID]
+	if rs == nil {
+		rs = &runStream{}
+		streams[u.Run.ID] = rs
 	}
-	t.run = u.Run
+	rs.run = u.Run
 	if u.Live != nil {
-		if u.Live.Message != t.live.Message {
-			c.sendText(t)
-			t.sent = 0
+		if u.Live.Message != rs.live.Message {
+			c.sendText(rs)
+			rs.sent = 0
 		}
-		t.live = *u.Live
-		return c.sendTextIfDue(t)
+		rs.live = *u.Live
+		return c.sendTextIfDue(rs)
 	}
 	if u.Event.Stream != run.StreamAssistant { // stored assistant events only repeat the live text
-		c.sendText(t)
-		c.sendEvent(t, u.Event)
+		c.sendText(rs)
+		c.sendEvent(rs, u.Event)
 	}
 	if u.Last {
 		delete(streams, u.Run.ID)
-		c.sendEnd(t)
-		for _, a := range pending {
-			if a.final && c.removePending(u.Run.ID, a) {
-				c.sendFinal(a, *u.Run)
+		c.sendEnd(rs)
+		for _, resp := range pending {
+			if resp.final && c.removePending(u.Run.ID, resp) {
+				c.sendFinal(resp, *u.Run)
 			}
 		}
 	}
@@ -135,11 +135,11 @@ func (c *conn) forward(streams map[string]*runStream, u *engine.Update) bool {
 
 // sendTextIfDue sends a run's new text if textInterval has passed, and reports whether all text has
 // been sent.
-func (c *conn) sendTextIfDue(t *runStream) bool {
-	if time.Since(t.sentAt) >= textInterval {
-		c.sendText(t)
+func (c *conn) sendTextIfDue(rs *runStream) bool {
+	if time.Since(rs.sentAt) >= textInterval {
+		c.sendText(rs)
 	}
-	return !t.hasUnsentText()
+	return !rs.hasUnsentText()
 }
 
 type agentEvent struct {
@@ -174,18 +174,18 @@ func (c *conn) sessionKeyOf(r *run.Run) string {
 	return r.SessionKey
 }
 
-func (c *conn) emitAgent(t *runStream, stream run.Stream, at time.Time, data any) {
-	t.seq++
+func (c *conn) emitAgent(rs *runStream, stream run.Stream, at time.Time, data any) {
+	rs.seq++
 	c.emit("agent", agentEvent{
-		RunID: t.run.ID, Seq: t.seq, Stream: stream, Time: millis(at), Data: data,
-		SessionKey: c.sessionKeyOf(t.run), SessionID: t.run.SessionID, AgentID: t.run.Agent,
+		RunID: rs.run.ID, Seq: rs.seq, Stream: stream, Time: millis(at), Data: data,
+		SessionKey: c.sessionKeyOf(rs.run), SessionID: rs.run.SessionID, AgentID: rs.run.Agent,
 	})
 }
 
-func (c *conn) emitChat(t *runStream, e chatEvent, text string) {
-	e.RunID = t.run.ID
-	e.SessionKey = c.sessionKeyOf(t.run)
-	e.Seq = t.seq
+func (c *conn) emitChat(rs *runStream, e chatEvent, text string) {
+	e.RunID = rs.run.ID
+	e.SessionKey = c.sessionKeyOf(rs.run)
+	e.Seq = rs.seq
 	if text != "" {
 		e.Message = &message{Role: "assistant", Content: textContent(text), Time: millis(time.Now())}
 	}
@@ -197,22 +197,22 @@ type textData struct {
 	Delta string `json:"delta"`
 }
 
-func (c *conn) sendText(t *runStream) {
-	if !t.hasUnsentText() {
+func (c *conn) sendText(rs *runStream) {
+	if !rs.hasUnsentText() {
 		return
 	}
-	text := t.live.Text
-	delta := text[t.sent:]
+	text := rs.live.Text
+	delta := text[rs.sent:]
 	now := time.Now()
-	c.emitAgent(t, run.StreamAssistant, now, textData{text, delta})
+	c.emitAgent(rs, run.StreamAssistant, now, textData{text, delta})
 	e := chatEvent{State: "delta"}
 	if c.protocol >= 4 {
 		e.DeltaText = delta
-		e.Replace = t.sent == 0 && !t.sentAt.IsZero()
+		e.Replace = rs.sent == 0 && !rs.sentAt.IsZero()
 	}
-	c.emitChat(t, e, text)
-	t.sent = len(text)
-	t.sentAt = now
+	c.emitChat(rs, e, text)
+	rs.sent = len(text)
+	rs.sentAt = now
 }
 
 type lifecycleData struct {
@@ -237,8 +237,8 @@ type toolResult struct {
 	Content []block `json:"content"`
 }
 
-func (c *conn) sendEvent(t *runStream, e run.Event) {
-	r := t.run
+func (c *conn) sendEvent(rs *runStream, e run.Event) {
+	r := rs.run
 	switch e.Stream {
 	case run.StreamLifecycle:
 		data := lifecycleData{Phase: "end", StartedAt: millis(r.StartedAt), EndedAt: millis(r.EndedAt)}
@@ -255,10 +255,10 @@ func (c *conn) sendEvent(t *runStream, e run.Event) {
 			// OpenClaw's TUI stays busy for ever if it reads a run's ack, start and
 			// end at once, unless a chat event comes before the start.
 			if c.tui {
-				c.emitChat(t, chatEvent{State: "delta"}, "")
+				c.emitChat(rs, chatEvent{State: "delta"}, "")
 			}
 		}
-		c.emitAgent(t, e.Stream, e.Time, data)
+		c.emitAgent(rs, e.Stream, e.Time, data)
 	case run.StreamTool:
 		var step run.ToolStep
 		if !c.toolEvents && !r.Options.Verbose || json.Unmarshal(e.Data, &step) != nil {
@@ -269,19 +269,19 @@ func (c *conn) sendEvent(t *runStream, e run.Event) {
 			data.IsError = &step.IsError
 			data.Result = &toolResult{textContent(step.Output)}
 		}
-		c.emitAgent(t, e.Stream, e.Time, data)
+		c.emitAgent(rs, e.Stream, e.Time, data)
 	case run.StreamNotice, run.StreamApproval, run.StreamJob:
-		c.emitAgent(t, e.Stream, e.Time, e.Data)
+		c.emitAgent(rs, e.Stream, e.Time, e.Data)
 	}
 }
 
-func (c *conn) sendEnd(t *runStream) {
-	switch r := t.run; r.State {
+func (c *conn) sendEnd(rs *runStream) {
+	switch r := rs.run; r.State {
 	case run.Cancelled:
-		c.emitChat(t, chatEvent{State: "aborted", StopReason: stopByRequest}, r.Output)
+		c.emitChat(rs, chatEvent{State: "aborted", StopReason: stopByRequest}, r.Output)
 	case run.Failed:
-		c.emitChat(t, chatEvent{State: "error", ErrorMessage: r.Error.Message}, "")
+		c.emitChat(rs, chatEvent{State: "error", ErrorMessage: r.Error.Message}, "")
 	default:
-		c.emitChat(t, chatEvent{State: "final", StopReason: "stop"}, r.Output)
+		c.emitChat(rs, chatEvent{State: "final", StopReason: "stop"}, r.Output)
 	}
 }

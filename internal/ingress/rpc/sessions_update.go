@@ -14,14 +14,14 @@ type patchField[T any] struct {
 	value T
 }
 
-func (s *patchField[T]) UnmarshalJSON(data []byte) error {
-	s.given = true
-	return json.Unmarshal(data, &s.value)
+func (f *patchField[T]) UnmarshalJSON(data []byte) error {
+	f.given = true
+	return json.Unmarshal(data, &f.value)
 }
 
-func (s patchField[T]) apply(to *T) {
-	if s.given {
-		*to = s.value
+func (f patchField[T]) apply(to *T) {
+	if f.given {
+		*to = f.value
 	}
 }
 

@@ -30,31 +30,31 @@ type attachment struct {
 }
 
 // submit starts a run, whose id is the idempotency key. On success it returns errResponseHandled.
-func (r *request) submit(ctx context.Context, key string, req engine.Request, files []attachment, a *pendingResponse) error {
+func (r *request) submit(ctx context.Context, key string, req engine.Request, files []attachment, resp *pendingResponse) error {
 	req.Identity = store.Identity{Source: run.SourceRPC, Key: key, KeyIsID: true}
 	for _, f := range files {
 		if f.Content != "" {
 			req.Attachments = append(req.Attachments, run.Upload{Name: f.Name, MIME: f.MIME, Base64: f.Content})
 		}
 	}
-	a.requestID = r.id
+	resp.requestID = r.id
 	r.mu.Lock()
 	if len(r.pending[key]) == maxRepeats {
 		r.mu.Unlock()
 		return run.Errorf(run.CodeQueueFull, "%d requests already wait for this run", maxRepeats)
 	}
-	r.pending[key] = append(r.pending[key], a)
+	r.pending[key] = append(r.pending[key], resp)
 	r.mu.Unlock()
 
 	accepted, created, err := r.Engine.Submit(ctx, req)
-	if err == nil && (!a.final || !accepted.State.Ended()) {
-		r.sendAck(a, accepted, created)
+	if err == nil && (!resp.final || !accepted.State.Ended()) {
+		r.sendAck(resp, accepted, created)
 	}
-	if err == nil && a.final && !accepted.State.Ended() {
+	if err == nil && resp.final && !accepted.State.Ended() {
 		return errResponseHandled // the relay goroutine sends the final response
 	}
-	if r.removePending(key, a) && a.final && err == nil {
-		r.sendFinal(a, accepted)
+	if r.removePending(key, resp) && resp.final && err == nil {
+		r.sendFinal(resp, accepted)
 	}
 	if err != nil {
 		return err
@@ -62,16 +62,16 @@ func (r *request) submit(ctx context.Context, key string, req engine.Request, fi
 	return errResponseHandled
 }
 
-func (c *conn) sendAck(a *pendingResponse, r run.Run, created bool) {
-	a.acked.Do(func() { c.respond(a.requestID, a.ack(r, created), nil) })
+func (c *conn) sendAck(resp *pendingResponse, r run.Run, created bool) {
+	resp.acked.Do(func() { c.respond(resp.requestID, resp.ack(r, created), nil) })
 }
 
 // removePending removes a pending response, and reports whether it was still pending. Only the
 // goroutine that removes it may send the final response.
-func (c *conn) removePending(runID string, a *pendingResponse) bool {
+func (c *conn) removePending(runID string, resp *pendingResponse) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	i := slices.Index(c.pending[runID], a)
+	i := slices.Index(c.pending[runID], resp)
 	if i < 0 {
 		return false
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -141,7 +140,7 @@ func (r *Runner) handleAssign(ctx context.Context, f link.Frame) error {
 // reject reports the result of a run that never started. The reason contains only what the gateway
 // sent, so it is safe to send whatever share is set to.
 func (r *Runner) reject(ctx context.Context, f link.Frame, reason *run.Error) error {
-	result := link.Result{State: run.Failed, ErrorCode: reason.Code, Message: fmt.Sprint(reason)}
+	result := link.Result{State: run.Failed, ErrorCode: reason.Code, Message: reason.Error()}
 	if reason.Code == run.CodeCancelled {
 		result.State = run.Cancelled
 	}

@@ -59,9 +59,9 @@ func (r *Runner) handlePolicyDecision(f link.Frame) {
 // CheckPolicy asks the gateway for a policy decision, and is meant for guard.Guard.AskGateway. It sends only
 // the intent's action, tool and hash. If the link is down it waits, and returns a denial when the
 // timeout passes.
-func (r *Runner) CheckPolicy(ctx context.Context, about run.Run, i run.Intent) (decision run.PolicyDecision, err error) {
+func (r *Runner) CheckPolicy(ctx context.Context, current run.Run, i run.Intent) (decision run.PolicyDecision, err error) {
 	claim := bridgeapi.Claim{Action: i.Action, Tool: i.Tool, Hash: i.Hash}.Sanitized()
-	check := &policyCheck{link.NewForRun(about, link.TypeCheck, claim), make(chan run.PolicyDecision, 1)}
+	check := &policyCheck{link.NewForRun(current, link.TypeCheck, claim), make(chan run.PolicyDecision, 1)}
 	r.mu.Lock()
 	c := r.conn
 	r.checks[check.frame.MsgID] = check

@@ -99,12 +99,12 @@ func (r *Runner) reportEvent(ctx context.Context, cursor *store.ReportCursor, e 
 		return err
 	}
 	if kind != "" {
-		about, err := r.Engine.Get(ctx, cursor.RunID)
+		current, err := r.Engine.Get(ctx, cursor.RunID)
 		if err != nil {
 			return err
 		}
 		next := store.ReportCursor{RunID: cursor.RunID, Event: e.Seq, Done: kind == link.TypeResult}
-		if err := r.report(ctx, next, link.NewForRun(about, kind, payload)); err != nil {
+		if err := r.report(ctx, next, link.NewForRun(current, kind, payload)); err != nil {
 			return err
 		}
 	}

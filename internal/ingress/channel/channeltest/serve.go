@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"reins/internal/testkit/expect"
 )
 
 // listener records each connection, so that an outage can drop it.
@@ -104,4 +106,28 @@ func Relay() {
 	}
 	fmt.Fprintln(os.Stderr, "the fake has gone away")
 	os.Exit(1)
+}
+
+// WriteJSON sends a JSON response.
+func WriteJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(expect.Must(json.Marshal(body)))
+}
+
+// RPCWriter writes a fake program's JSON-RPC messages, one on each line.
+type RPCWriter struct{ io.Writer }
+
+// Notify sends a notification.
+func (w RPCWriter) Notify(method string, params any) {
+	_ = json.NewEncoder(w).Encode(map[string]any{"jsonrpc": "2.0", "method": method, "params": params})
+}
+
+// Respond sends a call's error, or else its result. If both are nil, the call stays unanswered.
+func (w RPCWriter) Respond(id json.RawMessage, result, rpcErr map[string]any) {
+	if rpcErr != nil {
+		_ = json.NewEncoder(w).Encode(map[string]any{"jsonrpc": "2.0", "id": id, "error": rpcErr})
+	} else if result != nil {
+		_ = json.NewEncoder(w).Encode(map[string]any{"jsonrpc": "2.0", "id": id, "result": result})
+	}
 }

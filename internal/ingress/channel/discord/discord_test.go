@@ -100,7 +100,7 @@ func (h *harness) Set(_ context.Context, _, value string) error {
 	return nil
 }
 
-func (h *harness) say(id int, text string) {
+func (h *harness) deliver(id int, text string) {
 	h.Deliver(channeltest.Incoming{ID: id, From: fake.Owner, Text: text})
 }
 

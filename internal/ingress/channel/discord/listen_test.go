@@ -24,8 +24,8 @@ func TestUnstoredMessageIsRedelivered(t *testing.T) {
 	fail := make(chan error)
 	h.onReceive = func(context.Context, channel.Message) error { return <-fail }
 	ended, _ := h.listen()
-	h.say(1, "one")
-	h.say(2, "two")
+	h.deliver(1, "one")
+	h.deliver(2, "two")
 	h.expect("one")
 	h.Frame(`{"op":1}`)
 	reinstest.Until(t, "a heartbeat comes on request", func() bool { return h.Counts().Acknowledged > 0 })
@@ -50,11 +50,11 @@ func TestTheConnectionLivesWhileReceiveBlocks(t *testing.T) {
 		return nil
 	}
 	h.listen()
-	h.say(1, "slow")
+	h.deliver(1, "slow")
 	h.Press(fake.Owner, channeltest.Sent{Buttons: map[string]string{"Yes": "/approve"}}, "Yes")
 	reinstest.Until(t, "the press is answered", func() bool { return h.Counts().Answered == 1 })
 	for i := range 2 * maxBacklog {
-		h.say(i+2, fmt.Sprint(i))
+		h.deliver(i+2, fmt.Sprint(i))
 	}
 	beats := h.Counts().Heartbeats
 	reinstest.Until(t, "heartbeats go on with their answers unread", func() bool { return h.Counts().Heartbeats >= beats+3 })
@@ -94,7 +94,7 @@ func TestDisconnects(t *testing.T) {
 		t.Run(fmt.Sprint(c.code, c.frame), func(t *testing.T) {
 			h := newHarness(t, fake.Options{})
 			ended, _ := h.listen()
-			h.say(1, "last words")
+			h.deliver(1, "last words")
 			if c.code != 0 {
 				h.CloseWith(c.code)
 			} else {
@@ -133,7 +133,7 @@ func TestResumeFallsBackToTheGeneralGateway(t *testing.T) {
 	_, stop := h.listen()
 	stop()
 	h.cursor.URL += "/gone"
-	h.say(1, "meanwhile")
+	h.deliver(1, "meanwhile")
 	h.listen()
 	h.expect("meanwhile")
 	expect.Equal(t, "logins", h.Counts().Logins, 1)
@@ -154,13 +154,13 @@ func TestCatchUp(t *testing.T) {
 	var broken atomic.Bool
 	h := newHarness(t, failWhile(&broken, "/messages"))
 	_, stop := h.listen()
-	h.say(1, "before")
+	h.deliver(1, "before")
 	h.expect("before")
 	stop()
 	h.Expire()
-	h.say(2, "first")
+	h.deliver(2, "first")
 	h.Deliver(channeltest.Incoming{ID: 3, From: fake.Owner, Text: "a reply", FromSelf: true})
-	h.say(4, "second")
+	h.deliver(4, "second")
 	expectError(t, h.Listen(t.Context(), h), "ok", "")
 
 	// The missed messages are still fetched after a failure and a restart.
@@ -171,7 +171,7 @@ func TestCatchUp(t *testing.T) {
 	broken.Store(false)
 	h.restart(fake.Token)
 	h.listen()
-	h.say(5, "live")
+	h.deliver(5, "live")
 	h.expect("first", "second", "live")
 }
 
@@ -181,7 +181,7 @@ func TestLookupRetriesAreLimited(t *testing.T) {
 	h := newHarness(t, failWhile(&broken, fake.Other))
 	h.Deliver(channeltest.Incoming{ID: 1, From: fake.Guest, Group: fake.Deleted, Text: "deleted", Mention: true})
 	h.Deliver(channeltest.Incoming{ID: 2, From: fake.Guest, Group: fake.Other, Text: "stuck", Mention: true})
-	h.say(3, "behind")
+	h.deliver(3, "behind")
 	for range maxLookupFailures {
 		ended, _ := h.listen()
 		expectError(t, next(t, ended), "retry", "500")
@@ -196,7 +196,7 @@ func TestAHugeFrameIsSkipped(t *testing.T) {
 	h := newHarness(t, fake.Options{})
 	_, stop := h.listen()
 	h.Frame(strings.Repeat("x", channel.MaxEventBytes+10))
-	h.say(1, "after")
+	h.deliver(1, "after")
 	h.expect("after")
 	stop()
 	expect.Equal(t, "ignored", strings.Join(h.ignored, "|"), channel.Malformed)

@@ -53,8 +53,8 @@ func (a *adapter) receive(ctx context.Context, in channel.Inbox, m *message) (ad
 // handleLookupError returns err if the lookup should be retried: Listen then reconnects, and
 // Discord redelivers the event. Otherwise it counts the event as ignored and returns nil.
 func (a *adapter) handleLookupError(ctx context.Context, in channel.Inbox, channelID string, err error) error {
-	fault, _ := errors.AsType[*channel.ServiceError](err)
-	if ctx.Err() != nil || a.lookupFailures < maxLookupFailures && (fault == nil || !fault.Permanent) {
+	failure, _ := errors.AsType[*channel.ServiceError](err)
+	if ctx.Err() != nil || a.lookupFailures < maxLookupFailures && (failure == nil || !failure.Permanent) {
 		a.lookupFailures++
 		return err
 	}

@@ -54,7 +54,7 @@ func TestMessages(t *testing.T) {
 	pin := h.Message(channeltest.Incoming{ID: 2, From: fake.Owner})
 	pin["type"] = 6
 	h.Dispatch("MESSAGE_CREATE", pin)
-	h.say(3, "after")
+	h.deliver(3, "after")
 	h.expect("after")
 	stop()
 	expect.Equal(t, "ignored", strings.Join(h.ignored, "|"), channel.Unsupported)

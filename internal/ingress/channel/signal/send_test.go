@@ -62,13 +62,13 @@ func TestSendErrors(t *testing.T) {
 	} {
 		_, err := newAdapter(t, serveResponse(t, c.status, c.body).URL).Send(t.Context(), channel.Post{Address: somebody})
 		got := "unknown"
-		switch fault, known := errors.AsType[*channel.ServiceError](err); {
+		switch failure, known := errors.AsType[*channel.ServiceError](err); {
 		case err == nil:
 			got = "sent"
-		case known && fault.Permanent:
+		case known && failure.Permanent:
 			got = "refused"
 		case known:
-			got = fmt.Sprint("retry ", fault.RetryAfter)
+			got = fmt.Sprint("retry ", failure.RetryAfter)
 		}
 		if got != c.want {
 			t.Errorf("%d %s: got %s (%v), want %s", c.status, c.body, got, err, c.want)

@@ -138,7 +138,7 @@ func (l *listener) serve(ctx context.Context) error {
 // envelope.
 func (l *listener) readEnvelope(ctx context.Context) (env envelope, err error) {
 	data, err := channel.ReadFrame(ctx, l.conn)
-	if json.Unmarshal(data, &env) != nil {
+	if len(data) == channel.MaxEventBytes || json.Unmarshal(data, &env) != nil {
 		env.Type = ""
 	}
 	return env, err

@@ -71,15 +71,15 @@ func next[T any](t *testing.T, from <-chan T) (value T) {
 
 // errorKind names how the hub treats an error.
 func errorKind(err error) string {
-	switch fault, known := errors.AsType[*channel.ServiceError](err); {
+	switch failure, known := errors.AsType[*channel.ServiceError](err); {
 	case err == nil:
 		return "ok"
 	case !known:
 		return "unknown"
-	case fault.Permanent:
+	case failure.Permanent:
 		return "refused"
-	case fault.RetryAfter > 0:
-		return "after " + fault.RetryAfter.String()
+	case failure.RetryAfter > 0:
+		return "after " + failure.RetryAfter.String()
 	}
 	return "retry"
 }

@@ -34,7 +34,7 @@ func serveAll(p *Process) (methods []string, err error) {
 	return methods, err
 }
 
-func isFault(err error) bool {
+func isServiceError(err error) bool {
 	_, is := errors.AsType[*channel.ServiceError](err)
 	return is
 }
@@ -57,7 +57,7 @@ func TestHandlerCanCallWhileNotificationsWait(t *testing.T) {
 
 func TestExit(t *testing.T) {
 	p := startShell(t, `read l; echo noise; echo; echo '{"method":"last"}'; seq 5000 >&2; echo the cause >&2; exit 3`)
-	if err := p.Call(t.Context(), "send", nil, nil); err == nil || isFault(err) {
+	if err := p.Call(t.Context(), "send", nil, nil); err == nil || isServiceError(err) {
 		t.Errorf("a call that may have had an effect gave %#v", err)
 	}
 	methods, err := serveAll(p)
@@ -67,7 +67,7 @@ func TestExit(t *testing.T) {
 		t.Errorf("got %q, %v", methods, err)
 	}
 	for _, gone := range []*Process{p, nil} {
-		if err := gone.Call(t.Context(), "send", nil, nil); !isFault(err) {
+		if err := gone.Call(t.Context(), "send", nil, nil); !isServiceError(err) {
 			t.Errorf("a call that never left gave %#v", err)
 		}
 	}

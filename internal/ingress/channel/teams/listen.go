@@ -127,8 +127,8 @@ func (a *adapter) login(ctx context.Context) (token string, lifetime time.Durati
 
 // retryAfter returns the wait that an error asks for, if any.
 func retryAfter(err error) time.Duration {
-	if fault, ok := errors.AsType[*channel.ServiceError](err); ok {
-		return fault.RetryAfter
+	if failure, ok := errors.AsType[*channel.ServiceError](err); ok {
+		return failure.RetryAfter
 	}
 	return 0
 }

@@ -76,7 +76,7 @@ func (a *adapter) serve(in *listener, r *http.Request, body io.Reader) (status i
 	case !a.acceptsTenant(act.tenant()):
 		return refuse(http.StatusForbidden, otherTenant, act.tenant())
 	default:
-		status = http.StatusServiceUnavailable // stands if ctx ends while the activity is queued
+		status = http.StatusServiceUnavailable // the result if ctx ends while the activity is queued
 		a.chats.Do(ctx, act.address().To, func() { status = a.handleActivity(ctx, in, act) })
 		return status
 	}

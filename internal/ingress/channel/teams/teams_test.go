@@ -123,15 +123,15 @@ func (h *harness) sendText(to string) error {
 
 // errorKind names how the hub treats an error.
 func errorKind(err error) string {
-	switch fault, known := errors.AsType[*channel.ServiceError](err); {
+	switch failure, known := errors.AsType[*channel.ServiceError](err); {
 	case err == nil:
 		return "ok"
 	case !known:
 		return "unknown"
-	case fault.Permanent:
+	case failure.Permanent:
 		return "refused"
 	default:
-		return fmt.Sprint("retry ", fault.RetryAfter)
+		return fmt.Sprint("retry ", failure.RetryAfter)
 	}
 }
 

@@ -18,16 +18,16 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// api makes Bot API requests. It uses only the types of go-telegram/bot, because that library's
+// apiClient makes Bot API requests. It uses only the types of go-telegram/bot, because that library's
 // client acknowledges an update before it is handled, and discards the status of a proxy's
 // response.
-type api struct {
-	client      *http.Client
-	base, token string
+type apiClient struct {
+	client         *http.Client
+	baseURL, token string
 }
 
-// requestTimeout is how long a response may take, in addition to any long-poll wait.
-const requestTimeout = 15 * time.Second
+// callTimeout is how long a response may take, in addition to any long-poll wait.
+const callTimeout = 15 * time.Second
 
 // apiError is an error response from Telegram. It wraps the error's classification for a send.
 type apiError struct {
@@ -41,21 +41,21 @@ func (e *apiError) Unwrap() error { return e.error }
 
 // asAPIError returns the apiError in err's chain, or a zero one.
 func asAPIError(err error) apiError {
-	if r, ok := errors.AsType[*apiError](err); ok {
-		return *r
+	if e, ok := errors.AsType[*apiError](err); ok {
+		return *e
 	}
 	return apiError{}
 }
 
 // call calls a Bot API method with JSON parameters. result may be nil.
-func (a api) call(ctx context.Context, timeout time.Duration, method string, params, result any) error {
+func (c apiClient) call(ctx context.Context, timeout time.Duration, method string, params, result any) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer came in %s", timeout))
 	defer cancel()
-	return a.post(ctx, method, "application/json", run.JSON(params), result)
+	return c.post(ctx, method, "application/json", run.JSON(params), result)
 }
 
-func (a api) post(ctx context.Context, method, contentType string, body []byte, result any) error {
-	resp, err := channel.HTTPPost(ctx, a.client, a.base+"/bot"+a.token+"/"+method, contentType, body)
+func (c apiClient) post(ctx context.Context, method, contentType string, body []byte, result any) error {
+	resp, err := channel.HTTPPost(ctx, c.client, c.baseURL+"/bot"+c.token+"/"+method, contentType, body)
 	if err != nil {
 		return err
 	}
@@ -84,8 +84,8 @@ func (a api) post(ctx context.Context, method, contentType string, body []byte, 
 		if seconds := answer.Parameters.RetryAfter; seconds > 0 {
 			resp.Header.Set("Retry-After", strconv.Itoa(seconds))
 		}
-		description := strings.ReplaceAll(answer.Description, a.token, "…")
-		return &apiError{classify(answer.Code, resp.Header, description), answer.Code, description, answer.Parameters.MovedTo}
+		description := strings.ReplaceAll(answer.Description, c.token, "…")
+		return &apiError{classifyError(answer.Code, resp.Header, description), answer.Code, description, answer.Parameters.MovedTo}
 	case resp.StatusCode >= 300:
 		return channel.ProxyError(resp, "the Bot API")
 	case err != nil:
@@ -94,7 +94,7 @@ func (a api) post(ctx context.Context, method, contentType string, body []byte, 
 	return errors.New("the answer is not the Bot API's")
 }
 
-func classify(code int, header http.Header, description string) error {
+func classifyError(code int, header http.Header, description string) error {
 	if isBadToken(code) {
 		return channel.Retryable(0, "Telegram refuses the token (HTTP %d): get the current one from @BotFather, and set channels.telegram.token", code)
 	}
@@ -105,12 +105,12 @@ func classify(code int, header http.Header, description string) error {
 func isBadToken(code int) bool { return code == http.StatusUnauthorized || code == http.StatusNotFound }
 
 // download opens the file of an incoming message.
-func (a api) download(ctx context.Context, id string) (io.ReadCloser, error) {
+func (c apiClient) download(ctx context.Context, id string) (io.ReadCloser, error) {
 	var file models.File
 	params := struct {
 		ID string `json:"file_id"`
 	}{id}
-	switch err := a.call(ctx, time.Minute, "getFile", params, &file); {
+	switch err := c.call(ctx, time.Minute, "getFile", params, &file); {
 	case err != nil:
 		return nil, err
 	case file.FilePath == "":
@@ -119,5 +119,5 @@ func (a api) download(ctx context.Context, id string) (io.ReadCloser, error) {
 		return nil, errors.New("the Bot API server keeps it on its own disk: start that without --local")
 	}
 	path := url.URL{Path: file.FilePath}
-	return channel.Download(ctx, a.client, a.base+"/file/bot"+a.token+"/"+path.EscapedPath(), nil)
+	return channel.Download(ctx, c.client, c.baseURL+"/file/bot"+c.token+"/"+path.EscapedPath(), nil)
 }

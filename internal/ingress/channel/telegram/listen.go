@@ -31,8 +31,8 @@ type pollRequest struct {
 }
 
 func (a *adapter) getMe(ctx context.Context) (me models.User, err error) {
-	if err := a.call(ctx, requestTimeout, "getMe", struct{}{}, &me); err != nil {
-		return me, explainListenError(err)
+	if err := a.call(ctx, callTimeout, "getMe", struct{}{}, &me); err != nil {
+		return me, connectError(err)
 	}
 	if me.ID == 0 {
 		return me, errors.New("the server did not say who the bot is: check channels.telegram.api_url")
@@ -56,15 +56,15 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 		var updates []json.RawMessage
 		began := time.Now()
 		previousOffset := p.Offset
-		if err := a.call(ctx, time.Duration(p.Timeout)*time.Second+requestTimeout, "getUpdates", p, &updates); err != nil {
-			return explainListenError(err)
+		if err := a.call(ctx, time.Duration(p.Timeout)*time.Second+callTimeout, "getUpdates", p, &updates); err != nil {
+			return connectError(err)
 		}
 		if p.Timeout == 0 {
 			in.Connected(channel.Account{ID: formatID(l.me.ID), Name: "@" + l.me.Username})
 		}
 		p.Offset = 0
 		for _, raw := range updates {
-			id, err := l.handleUpdate(ctx, raw)
+			id, err := l.handleEvent(ctx, raw)
 			if err != nil {
 				return err
 			}
@@ -78,16 +78,16 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) error {
 	}
 }
 
-// explainListenError adds advice for the operator to a connection error.
-func explainListenError(err error) error {
-	switch r := asAPIError(err); {
-	case isBadToken(r.code):
+// connectError adds advice for the operator to a connection error.
+func connectError(err error) error {
+	switch apiErr := asAPIError(err); {
+	case isBadToken(apiErr.code):
 		return channel.Refused("%v", err)
-	case r.code == http.StatusConflict && strings.Contains(strings.ToLower(r.description), "webhook"):
+	case apiErr.code == http.StatusConflict && strings.Contains(strings.ToLower(apiErr.description), "webhook"):
 		return errors.New("the bot has a webhook, so its messages go elsewhere: remove that with the Bot API's deleteWebhook, or use another bot")
-	case r.code == http.StatusConflict:
+	case apiErr.code == http.StatusConflict:
 		return errors.New("another program is polling with this token: stop it, or give each a bot of its own")
-	case r.code != 0:
+	case apiErr.code != 0:
 		return err
 	}
 	return fmt.Errorf("cannot reach Telegram: %w: check the network, and channels.telegram.api_url if it is set", err)
@@ -101,8 +101,8 @@ type listener struct {
 	upgrades upgrades
 }
 
-// handleUpdate passes one update to the inbox, and returns its id, or 0 if it has none.
-func (l *listener) handleUpdate(ctx context.Context, raw json.RawMessage) (int64, error) {
+// handleEvent passes one update to the inbox, and returns its id, or 0 if it has none.
+func (l *listener) handleEvent(ctx context.Context, raw json.RawMessage) (int64, error) {
 	// The id is decoded separately, so that even a malformed update can be acknowledged.
 	var head struct {
 		ID int64 `json:"update_id"`
@@ -112,16 +112,16 @@ func (l *listener) handleUpdate(ctx context.Context, raw json.RawMessage) (int64
 	case json.Unmarshal(raw, &head) != nil || head.ID <= 0 || json.Unmarshal(raw, &u) != nil:
 		l.in.Ignore(channel.Malformed, formatID(head.ID))
 	case u.Message != nil:
-		return head.ID, l.handleMessage(ctx, u.Message)
+		return head.ID, l.receive(ctx, u.Message)
 	case u.CallbackQuery != nil:
-		return head.ID, l.handleButtonPress(ctx, u.CallbackQuery)
+		return head.ID, l.receivePress(ctx, u.CallbackQuery)
 	default:
 		l.in.Ignore(channel.Unsupported, formatID(head.ID))
 	}
 	return head.ID, nil
 }
 
-func (l *listener) handleMessage(ctx context.Context, src *models.Message) error {
+func (l *listener) receive(ctx context.Context, src *models.Message) error {
 	switch {
 	case src.Chat.ID == 0 || src.From == nil || src.From.ID == 0:
 		l.in.Ignore(channel.Malformed, formatID(src.Chat.ID))
@@ -139,7 +139,7 @@ func (l *listener) handleMessage(ctx context.Context, src *models.Message) error
 	return l.in.Receive(ctx, m)
 }
 
-func (l *listener) handleButtonPress(ctx context.Context, q *models.CallbackQuery) error {
+func (l *listener) receivePress(ctx context.Context, q *models.CallbackQuery) error {
 	on := q.Message.Message
 	if old := q.Message.InaccessibleMessage; old != nil {
 		on = &models.Message{Chat: old.Chat}
@@ -148,7 +148,7 @@ func (l *listener) handleButtonPress(ctx context.Context, q *models.CallbackQuer
 		l.in.Ignore(channel.Malformed, formatID(q.From.ID))
 		return nil
 	}
-	m := l.baseMessage(on, q.From)
+	m := l.translateHeader(on, q.From)
 	m.ID = "press:" + q.ID
 	m.Text = q.Data
 	m.Addressed = true

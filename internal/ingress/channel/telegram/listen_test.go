@@ -163,7 +163,7 @@ func update(fields string) []byte {
 func receiveUpdate(t *testing.T, a *adapter, raw []byte) *inbox {
 	in := &inbox{}
 	l := listener{adapter: a, in: in, me: models.User{ID: 42, Username: "my_bot"}, upgrades: upgrades{}}
-	if _, err := l.handleUpdate(t.Context(), raw); err != nil && !errors.Is(err, errStop) {
+	if _, err := l.handleEvent(t.Context(), raw); err != nil && !errors.Is(err, errStop) {
 		t.Fatal(err)
 	}
 	return in

@@ -16,8 +16,8 @@ import (
 	"reins/internal/ingress/channel"
 )
 
-// baseMessage returns a Message with only its chat and sender filled in.
-func (l *listener) baseMessage(src *models.Message, from models.User) channel.Message {
+// translateHeader returns a Message with only its chat and sender filled in.
+func (l *listener) translateHeader(src *models.Message, from models.User) channel.Message {
 	m := channel.Message{
 		Chat:     channel.Address{To: formatID(src.Chat.ID)},
 		From:     channel.Person{ID: formatID(from.ID), Name: strings.TrimSpace(from.FirstName + " " + from.LastName)},
@@ -34,7 +34,7 @@ func (l *listener) baseMessage(src *models.Message, from models.User) channel.Me
 }
 
 func (l *listener) translate(src *models.Message) channel.Message {
-	m := l.baseMessage(src, *src.From)
+	m := l.translateHeader(src, *src.From)
 	m.ID = strconv.Itoa(src.ID)
 	m.Files = l.attachments(src)
 	if src.Date > 0 {

@@ -39,13 +39,13 @@ func (a *adapter) Typing(ctx context.Context, at channel.Address) error {
 	if err != nil {
 		return err
 	}
-	return a.call(ctx, requestTimeout, "sendChatAction", struct {
+	return a.call(ctx, callTimeout, "sendChatAction", struct {
 		destination
 		Action models.ChatAction `json:"action"`
 	}{to, models.ChatActionTyping}, nil)
 }
 
-type textMessage struct {
+type outgoing struct {
 	destination
 	Text     string                       `json:"text"`
 	Entities []models.MessageEntity       `json:"entities,omitempty"`
@@ -58,11 +58,11 @@ var entityErrorPattern = regexp.MustCompile(`(?i)entit(y|ies)|\burl\b`)
 // sendText sends a piece, and falls back to plain text if Telegram refuses its formatting.
 func (a *adapter) sendText(ctx context.Context, to destination, p channel.Post) (string, error) {
 	// Previews are off, because Telegram would fetch a URL that a model wrote.
-	m := textMessage{destination: to, Text: p.Text, Keyboard: keyboard(p.Buttons), Preview: models.LinkPreviewOptions{IsDisabled: new(true)}}
+	m := outgoing{destination: to, Text: p.Text, Keyboard: keyboard(p.Buttons), Preview: models.LinkPreviewOptions{IsDisabled: new(true)}}
 	m.Entities = buildEntities(p.Piece, to.isGroupOrChannel())
 	if len(m.Entities) <= maxEntities {
 		id, err := a.postMessage(ctx, "sendMessage", "application/json", run.JSON(m))
-		if r := asAPIError(err); r.code != http.StatusBadRequest || !entityErrorPattern.MatchString(r.description) {
+		if apiErr := asAPIError(err); apiErr.code != http.StatusBadRequest || !entityErrorPattern.MatchString(apiErr.description) {
 			return id, err
 		}
 	}
@@ -90,7 +90,7 @@ func keyboard(buttons []channel.Button) *models.InlineKeyboardMarkup {
 func (a *adapter) sendFile(ctx context.Context, to destination, p channel.Post) (string, error) {
 	if p.File.IsImage() && p.File.MIME != "image/gif" {
 		id, err := a.upload(ctx, to, "sendPhoto", "photo", *p.File)
-		if r := asAPIError(err); r.code != http.StatusBadRequest || r.movedTo != 0 {
+		if apiErr := asAPIError(err); apiErr.code != http.StatusBadRequest || apiErr.movedTo != 0 {
 			return id, err
 		}
 	}

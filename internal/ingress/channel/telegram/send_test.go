@@ -113,10 +113,10 @@ func TestSendErrors(t *testing.T) {
 	} {
 		_, err := openAdapter(t, serveFixedResponse(t, c.status, c.body)).Send(t.Context(), channel.Post{Address: channel.Address{To: "1"}})
 		got := "unknown"
-		if fault, known := errors.AsType[*channel.ServiceError](err); known && fault.Permanent {
+		if failure, known := errors.AsType[*channel.ServiceError](err); known && failure.Permanent {
 			got = "refused"
 		} else if known {
-			got = fmt.Sprint("later ", fault.RetryAfter)
+			got = fmt.Sprint("later ", failure.RetryAfter)
 		}
 		if err == nil || got != c.want || strings.Contains(err.Error(), telegramtest.Token) {
 			t.Errorf("%d %s: got %s (%v), want %s and no token", c.status, c.body, got, err, c.want)

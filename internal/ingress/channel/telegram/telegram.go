@@ -44,11 +44,11 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 		return nil, err
 	}
 	// The token is in every URL, and a redirect would leak it in the Referer header.
-	return &adapter{api: api{client: channel.WithoutRedirects(env.HTTP), base: base, token: token}, state: env.State}, nil
+	return &adapter{apiClient: apiClient{client: channel.WithoutRedirects(env.HTTP), baseURL: base, token: token}, state: env.State}, nil
 }
 
 type adapter struct {
-	api
+	apiClient
 	state channel.StateStore
 }
 

@@ -42,7 +42,7 @@ func (a *adapter) listen(ctx context.Context, in channel.Inbox) error {
 	a.connected.Store(p)
 	defer a.connected.Store(nil)
 	in.Connected(channel.Account{ID: self, Name: account.Name})
-	return p.Serve(listener{p, in, self}.handle)
+	return p.Serve(listener{p, in, self}.handleEvent)
 }
 
 // listener passes the notifications of one connection to the inbox.
@@ -52,7 +52,7 @@ type listener struct {
 	self    string
 }
 
-func (l listener) handle(ctx context.Context, n stdio.Notification) error {
+func (l listener) handleEvent(ctx context.Context, n stdio.Notification) error {
 	switch n.Method {
 	case wire.NotifyMessage:
 		return l.receive(ctx, n.Params)

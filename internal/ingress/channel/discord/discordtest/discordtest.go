@@ -18,18 +18,18 @@ import (
 
 // The token and the ids that the fake knows.
 const (
-	Token     = "dummy-discord.bot-token.for-tests"
-	Bot       = "300000000000000001"
-	BotRole   = "300000000000000002"
-	OtherRole = "300000000000000003" // another bot's role
-	Owner     = "400000000000000001"
-	Guest     = "400000000000000002"
-	Stranger  = "400000000000000003"
-	Server    = "500000000000000000"
-	Group     = "500000000000000001"
-	Other     = "500000000000000002"
-	Deleted   = "500000000000000003" // a deleted channel
-	Thread    = "600000000000000001"
+	Token         = "dummy-discord.bot-token.for-tests"
+	Bot           = "300000000000000001"
+	BotRole       = "300000000000000002"
+	OtherRole     = "300000000000000003" // another bot's role
+	Owner         = "400000000000000001"
+	Guest         = "400000000000000002"
+	UnknownSender = "400000000000000003"
+	Server        = "500000000000000000"
+	Group         = "500000000000000001"
+	Other         = "500000000000000002"
+	Deleted       = "500000000000000003" // a deleted channel
+	Thread        = "600000000000000001"
 
 	category = "500000000000000009"
 	// directPrefix followed by a user's id is the id of their direct message channel.
@@ -111,7 +111,7 @@ func (f *Fake) Settings() string { return fmt.Sprintf("token: %q, api_url: %q", 
 // Fixture implements channeltest.Service.
 func (f *Fake) Fixture() channeltest.Fixture {
 	return channeltest.Fixture{
-		Owner: Owner, Guest: Guest, UnknownSender: Stranger, Group: Group, OtherGroup: Other, Thread: Thread,
+		Owner: Owner, Guest: Guest, UnknownSender: UnknownSender, Group: Group, OtherGroup: Other, Thread: Thread,
 		OwnerTarget: "user:" + Owner, GroupTarget: "channel:" + Group, Secret: Token, Dedupes: true, Typing: true,
 	}
 }
@@ -200,7 +200,7 @@ func (f *Fake) Press(person string, on channeltest.Sent, label string) {
 	f.Dispatch("INTERACTION_CREATE", press)
 }
 
-// chatOf returns the Cast's names for a channel id.
+// chatOf returns the Fixture's names for a channel id.
 func chatOf(id string) (chat, thread string) {
 	if id == Thread {
 		return Group, Thread

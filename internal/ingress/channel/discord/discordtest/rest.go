@@ -29,14 +29,8 @@ var (
 	}
 )
 
-func writeJSON(w http.ResponseWriter, status int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(encode(body))
-}
-
 func writeError(w http.ResponseWriter, status, code int, message string) {
-	writeJSON(w, status, Object{"code": code, "message": message})
+	channeltest.WriteJSON(w, status, Object{"code": code, "message": message})
 }
 
 func (f *Fake) restHandler() http.Handler {
@@ -48,7 +42,7 @@ func (f *Fake) restHandler() http.Handler {
 		"GET /channels/{id}/messages":              f.listMessages,
 		"POST /channels/{id}/messages":             f.createMessage,
 		"POST /channels/{id}/typing":               f.triggerTyping,
-		"GET /guilds/" + Server + "/roles":         func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, 200, roles) },
+		"GET /guilds/" + Server + "/roles":         func(w http.ResponseWriter, _ *http.Request) { channeltest.WriteJSON(w, 200, roles) },
 		"POST /interactions/{id}/{token}/callback": f.acknowledgePress,
 	} {
 		mux.HandleFunc(strings.Replace(route, " ", " /api/v9", 1), handler)
@@ -74,7 +68,7 @@ func readJSON(r *http.Request, into any) bool {
 
 func (f *Fake) getGatewayBot(w http.ResponseWriter, _ *http.Request) {
 	limit := Object{"total": 1000, "remaining": 1000 - f.opts.LoginsUsed - f.Counts().Logins, "reset_after": 4 * 3600 * 1000, "max_concurrency": 1}
-	writeJSON(w, 200, Object{"url": f.socketURL("/gateway"), "shards": 1, "session_start_limit": limit})
+	channeltest.WriteJSON(w, 200, Object{"url": f.socketURL("/gateway"), "shards": 1, "session_start_limit": limit})
 }
 
 func openDirectChannel(w http.ResponseWriter, r *http.Request) {
@@ -86,7 +80,7 @@ func openDirectChannel(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	id := strconv.FormatUint(body.Recipient, 10)
-	writeJSON(w, 200, Object{"id": directPrefix + id, "type": 1, "recipients": []Object{userObject(id)}})
+	channeltest.WriteJSON(w, 200, Object{"id": directPrefix + id, "type": 1, "recipients": []Object{userObject(id)}})
 }
 
 func getChannel(w http.ResponseWriter, r *http.Request) {
@@ -95,7 +89,7 @@ func getChannel(w http.ResponseWriter, r *http.Request) {
 		c["type"] = 11 // a public thread
 		c["parent_id"] = Group
 	}
-	writeJSON(w, 200, c)
+	channeltest.WriteJSON(w, 200, c)
 }
 
 // listMessages returns the messages after a given id, newest first.
@@ -115,7 +109,7 @@ func (f *Fake) listMessages(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	slices.Reverse(page)
-	writeJSON(w, 200, page)
+	channeltest.WriteJSON(w, 200, page)
 }
 
 func (f *Fake) triggerTyping(w http.ResponseWriter, r *http.Request) {
@@ -216,7 +210,7 @@ func (f *Fake) createMessage(w http.ResponseWriter, r *http.Request) {
 	case channeltest.RateLimit:
 		w.Header().Set("Retry-After", "1")
 		w.Header().Set("X-RateLimit-Scope", "user")
-		writeJSON(w, 429, Object{"message": "You are being rate limited.", "retry_after": 0.95, "global": false})
+		channeltest.WriteJSON(w, 429, Object{"message": "You are being rate limited.", "retry_after": 0.95, "global": false})
 	case channeltest.Fail:
 		http.Error(w, "<html>Bad Gateway</html>", http.StatusBadGateway)
 	case channeltest.Refuse:
@@ -231,6 +225,6 @@ func (f *Fake) createMessage(w http.ResponseWriter, r *http.Request) {
 			m["guild_id"] = Server
 		}
 		f.post(m)
-		writeJSON(w, 200, m)
+		channeltest.WriteJSON(w, 200, m)
 	}
 }

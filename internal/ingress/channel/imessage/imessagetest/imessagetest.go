@@ -41,7 +41,7 @@ type Mac struct {
 
 type chat struct {
 	id         int
-	guid, name string // name is the chat's name in the Cast
+	guid, name string // name is the chat's name in the Fixture
 }
 
 func (c chat) isGroup() bool { return strings.Contains(c.guid, ";+;") }

@@ -15,7 +15,7 @@ import (
 
 // process is one run of imsg. The Fake's lock guards it.
 type process struct {
-	stdout   io.Writer
+	stdout   channeltest.RPCWriter
 	watching bool
 	cursor   int
 }
@@ -37,19 +37,14 @@ func internalError(data any) object {
 	return object{"code": -32603, "message": "Internal error", "data": data}
 }
 
-func (p *process) write(frame object) {
-	frame["jsonrpc"] = "2.0"
-	_ = json.NewEncoder(p.stdout).Encode(frame)
-}
-
 func (p *process) notifyNewRows(rows []object) {
 	for ; p.watching && p.cursor < len(rows); p.cursor++ {
-		p.write(object{"method": "message", "params": object{"subscription": 1, "message": rows[p.cursor]}})
+		p.stdout.Notify("message", object{"subscription": 1, "message": rows[p.cursor]})
 	}
 }
 
 func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
-	p := &process{stdout: stdout}
+	p := &process{stdout: channeltest.RPCWriter{Writer: stdout}}
 	requests := json.NewDecoder(stdin)
 	for {
 		var r struct {
@@ -65,11 +60,8 @@ func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
 			f.mu.Unlock()
 			return
 		}
-		if result, rpcErr := f.handle(p, r.Method, r.Params); rpcErr != nil {
-			p.write(object{"id": r.ID, "error": rpcErr})
-		} else if result != nil {
-			p.write(object{"id": r.ID, "result": result})
-		}
+		result, rpcErr := f.handle(p, r.Method, r.Params)
+		p.stdout.Respond(r.ID, result, rpcErr)
 		f.mu.Unlock()
 	}
 }

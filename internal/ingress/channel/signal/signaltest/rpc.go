@@ -53,8 +53,7 @@ func (f *Fake) serveRPC(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusCreated)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(answer)
+	channeltest.WriteJSON(w, http.StatusOK, answer)
 }
 
 func (f *Fake) call(r *http.Request, method string, p params) (any, *rpcError) {

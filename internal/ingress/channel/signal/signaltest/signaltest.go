@@ -26,7 +26,7 @@ const (
 	otherGroup = "aBcDeFgHiJkLmNoPqRsTuVwXyZ0123456789+/aBcDE="
 )
 
-var cast = channeltest.Fixture{
+var fixture = channeltest.Fixture{
 	Owner: "+15550100001", Guest: "+15550100002", UnknownSender: "+15550100003", Group: group, OtherGroup: otherGroup,
 	OwnerTarget: "+15550100001", GroupTarget: "group:" + group, Personal: true, Typing: true,
 }
@@ -58,19 +58,19 @@ type Fake struct {
 
 // New starts a fake.
 func New(t testing.TB) *Fake {
-	s := &Fake{t: t, changed: make(chan struct{}), hidden: map[string]bool{}, files: map[string][]byte{}}
+	f := &Fake{t: t, changed: make(chan struct{}), hidden: map[string]bool{}, files: map[string][]byte{}}
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /api/v1/events", s.serveEvents)
-	mux.HandleFunc("POST /api/v1/rpc", s.serveRPC)
-	s.URL = s.Serve(t, mux)
-	return s
+	mux.HandleFunc("GET /api/v1/events", f.serveEvents)
+	mux.HandleFunc("POST /api/v1/rpc", f.serveRPC)
+	f.URL = f.Serve(t, mux)
+	return f
 }
 
 // Settings implements channeltest.Service.
 func (f *Fake) Settings() string { return fmt.Sprintf("account: %q, api_url: %q", Account, f.URL) }
 
 // Fixture implements channeltest.Service.
-func (f *Fake) Fixture() channeltest.Fixture { return cast }
+func (f *Fake) Fixture() channeltest.Fixture { return fixture }
 
 // serveEvents writes each event once, whether or not the client reads it. Only a Last-Event-ID
 // header replays events.

@@ -26,13 +26,13 @@ const (
 	botID = "B0REINS01"
 )
 
-var cast = channeltest.Fixture{
+var fixture = channeltest.Fixture{
 	Owner: "U0OWNER01", Guest: "U0GUEST01", UnknownSender: "W0STRANGE", Group: "C0GROUP01", OtherGroup: "G0OTHER01",
 	Thread: "1700000000.000100", OwnerTarget: "user:U0OWNER01", GroupTarget: "channel:C0GROUP01", Secret: BotToken,
 	// Typing is false, since a direct message outside a thread has no indicator.
 }
 
-var names = map[string]string{cast.Owner: "Owner", cast.Guest: "Guest", cast.UnknownSender: "Stranger", BotUser: "reins"}
+var names = map[string]string{fixture.Owner: "Owner", fixture.Guest: "Guest", fixture.UnknownSender: "Stranger", BotUser: "reins"}
 
 // object is a JSON object.
 type object = map[string]any
@@ -84,7 +84,7 @@ func (f *Fake) Settings() string {
 }
 
 // Fixture implements channeltest.Service.
-func (*Fake) Fixture() channeltest.Fixture { return cast }
+func (*Fake) Fixture() channeltest.Fixture { return fixture }
 
 // Withhold removes the given scopes from the app's tokens, and restores all others.
 func (f *Fake) Withhold(scopes ...string) {
@@ -106,7 +106,7 @@ func (f *Fake) Status(thread string) string {
 	return f.status[thread]
 }
 
-// TS returns the timestamp of the message that Say delivered with the given ID.
+// TS returns the timestamp of the message that Deliver sent with the given ID.
 func (f *Fake) TS(id int) string { return fmt.Sprintf("%d.%06d", f.epoch, id) }
 
 // SentTS returns the timestamp of the nth message that the app has sent, from 1.
@@ -121,7 +121,7 @@ func (f *Fake) nextSerial() int {
 // directChannel returns the id of the app's conversation with a person.
 func directChannel(person string) string { return "D" + person }
 
-// chatOf returns the Cast's name for a conversation.
+// chatOf returns the Fixture's name for a conversation.
 func chatOf(conversation string) string {
 	if person, ok := strings.CutPrefix(conversation, "D"); ok {
 		return person
@@ -146,7 +146,7 @@ func (f *Fake) Deliver(m channeltest.Incoming) {
 	}
 	if m.Thread != "" {
 		message["thread_ts"] = m.Thread
-		message["parent_user_id"] = cmp.Or(f.history[conversation+m.Thread]["user"], any(cast.Owner))
+		message["parent_user_id"] = cmp.Or(f.history[conversation+m.Thread]["user"], any(fixture.Owner))
 	}
 	mention := with(message, object{"type": "app_mention", "channel": conversation})
 	if m.File != nil {
@@ -186,7 +186,7 @@ func (f *Fake) DeliverMalformed() {
 	}
 	f.Event(`null`)
 	f.Event(`{"type":"message","channel":{"id":7},"text":[],"files":[null]}`)
-	f.Event(`{"type":"message","channel":"` + directChannel(cast.Owner) + `","text":"from nobody"}`)
+	f.Event(`{"type":"message","channel":"` + directChannel(fixture.Owner) + `","text":"from nobody"}`)
 }
 
 // Press implements channeltest.ButtonPresser.

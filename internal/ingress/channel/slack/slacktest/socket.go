@@ -59,7 +59,7 @@ func (f *Fake) push(next *frame) {
 	}
 }
 
-// Frame sends text verbatim, once, in order with the messages from Say.
+// Frame sends text verbatim, once, in order with the messages from Deliver.
 func (f *Fake) Frame(text string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/ingress/channel/channeltest"
 	"reins/internal/testkit/expect"
 )
 
@@ -57,7 +58,8 @@ func (f *Fake) ExpireTokens() {
 }
 
 func (f *Fake) serveMetadata(w http.ResponseWriter, _ *http.Request) {
-	writeJSON(w, http.StatusOK, Object{"issuer": issuer, "jwks_uri": f.URL + "/keys", "id_token_signing_alg_values_supported": []string{"RS256"}})
+	metadata := Object{"issuer": issuer, "jwks_uri": f.URL + "/keys", "id_token_signing_alg_values_supported": []string{"RS256"}}
+	channeltest.WriteJSON(w, http.StatusOK, metadata)
 }
 
 func (f *Fake) serveKeys(w http.ResponseWriter, _ *http.Request) {
@@ -67,12 +69,12 @@ func (f *Fake) serveKeys(w http.ResponseWriter, _ *http.Request) {
 	for id, endorsements := range f.endorsements {
 		keys = append(keys, Object{"kty": "RSA", "use": "sig", "kid": id, "n": encode(signingKey().N.Bytes()), "e": "AQAB", "endorsements": endorsements})
 	}
-	writeJSON(w, http.StatusOK, Object{"keys": keys})
+	channeltest.WriteJSON(w, http.StatusOK, Object{"keys": keys})
 }
 
 func (f *Fake) serveToken(w http.ResponseWriter, r *http.Request) {
 	refuse := func(status int, code, description string) {
-		writeJSON(w, status, Object{"error": code, "error_description": description + " Trace ID: 0 Correlation ID: 0"})
+		channeltest.WriteJSON(w, status, Object{"error": code, "error_description": description + " Trace ID: 0 Correlation ID: 0"})
 	}
 	switch {
 	case r.PostFormValue("grant_type") != "client_credentials":
@@ -88,7 +90,7 @@ func (f *Fake) serveToken(w http.ResponseWriter, r *http.Request) {
 		f.mu.Lock()
 		f.tokens[token] = true
 		f.mu.Unlock()
-		writeJSON(w, http.StatusOK, Object{"token_type": "Bearer", "expires_in": 3599, "access_token": token})
+		channeltest.WriteJSON(w, http.StatusOK, Object{"token_type": "Bearer", "expires_in": 3599, "access_token": token})
 	}
 }
 
@@ -100,7 +102,7 @@ func (f *Fake) requireToken(next http.HandlerFunc) http.HandlerFunc {
 		valid := isBearer && f.tokens[token]
 		f.mu.Unlock()
 		if !valid || f.Revoked() {
-			writeJSON(w, http.StatusUnauthorized, Object{"message": "Authorization has been denied for this request."})
+			channeltest.WriteJSON(w, http.StatusUnauthorized, Object{"message": "Authorization has been denied for this request."})
 			return
 		}
 		next(w, r)
@@ -108,9 +110,3 @@ func (f *Fake) requireToken(next http.HandlerFunc) http.HandlerFunc {
 }
 
 func marshal(v any) []byte { return expect.Must(json.Marshal(v)) }
-
-func writeJSON(w http.ResponseWriter, status int, body Object) {
-	w.Header().Set("Content-Type", "application/json; charset=utf-8")
-	w.WriteHeader(status)
-	_, _ = w.Write(marshal(body))
-}

@@ -35,7 +35,7 @@ func badArgument(message string) *apiError {
 }
 
 func (e apiError) write(w http.ResponseWriter) {
-	writeJSON(w, e.status, Object{"error": Object{"code": e.code, "message": e.message}})
+	channeltest.WriteJSON(w, e.status, Object{"error": Object{"code": e.code, "message": e.message}})
 }
 
 func readJSON(r *http.Request) gjson.Result {
@@ -57,7 +57,7 @@ func (f *Fake) serveCreateConversation(w http.ResponseWriter, r *http.Request) {
 	case !slices.Contains([]string{Owner, Guest, Stranger}, person):
 		apiError{http.StatusForbidden, "ForbiddenOperationException", "Bot is not installed in user's personal scope"}.write(w)
 	default:
-		writeJSON(w, http.StatusCreated, Object{"id": Chat(person)})
+		channeltest.WriteJSON(w, http.StatusCreated, Object{"id": Chat(person)})
 	}
 }
 
@@ -102,7 +102,7 @@ func (f *Fake) serveActivity(w http.ResponseWriter, r *http.Request) {
 			offer.ID = id
 			f.showOffer(*offer)
 		}
-		writeJSON(w, http.StatusCreated, Object{"id": id})
+		channeltest.WriteJSON(w, http.StatusCreated, Object{"id": id})
 	}
 }
 

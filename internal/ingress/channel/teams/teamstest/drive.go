@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"reins/internal/ingress/channel/channeltest"
 )
 
 // Offer is a card that asks a person to accept a file. Sent lists it as a message with no text. The
@@ -94,5 +96,5 @@ func (f *Fake) serveUpload(w http.ResponseWriter, r *http.Request) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.files[r.PathValue("id")] = data
-	writeJSON(w, http.StatusCreated, Object{"id": r.PathValue("id"), "size": len(data)})
+	channeltest.WriteJSON(w, http.StatusCreated, Object{"id": r.PathValue("id"), "size": len(data)})
 }

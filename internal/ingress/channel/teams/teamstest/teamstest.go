@@ -45,7 +45,7 @@ const (
 // Object is a JSON object.
 type Object = map[string]any
 
-// Fake is the service. It is a channeltest.Service, Presser and Caller.
+// Fake is the service. It is a channeltest.Service, ButtonPresser and WebhookSender.
 type Fake struct {
 	channeltest.Recorder
 	URL string
@@ -116,7 +116,7 @@ func (f *Fake) SetEndpoint(endpoint string) {
 	f.endpoint = endpoint
 }
 
-// Requests returns "METHOD path" for each request so far in which that contains text.
+// Requests returns the "METHOD path" lines of the requests so far that contain text.
 func (f *Fake) Requests(text string) []string {
 	f.mu.Lock()
 	defer f.mu.Unlock()

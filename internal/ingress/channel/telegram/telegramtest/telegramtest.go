@@ -107,16 +107,15 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	default:
 		result, f = s.call(r, rest, parameters(r))
 	}
-	answer := object{"ok": true, "result": result}
-	w.Header().Set("Content-Type", "application/json")
-	if f != nil {
-		answer = object{"ok": false, "error_code": f.code, "description": f.description}
-		if f.parameters != nil {
-			answer["parameters"] = f.parameters
-		}
-		w.WriteHeader(f.code)
+	if f == nil {
+		channeltest.WriteJSON(w, http.StatusOK, object{"ok": true, "result": result})
+		return
 	}
-	_ = json.NewEncoder(w).Encode(answer)
+	answer := object{"ok": false, "error_code": f.code, "description": f.description}
+	if f.parameters != nil {
+		answer["parameters"] = f.parameters
+	}
+	channeltest.WriteJSON(w, f.code, answer)
 }
 
 // parameters reads a JSON or form body. Like Telegram, it treats every value as text.

@@ -27,7 +27,7 @@ func rpcError(code int, message string) object { return object{"code": code, "me
 
 // process is one execution of the fake program. Fake.mu guards its fields.
 type process struct {
-	stdout   io.Writer
+	stdout   channeltest.RPCWriter
 	dir      string
 	lastSent int64
 	linkCall json.RawMessage
@@ -47,26 +47,9 @@ type request struct {
 
 func (p *process) writeLine(line string) { _, _ = fmt.Fprintln(p.stdout, line) }
 
-func (p *process) write(frame object) {
-	frame["jsonrpc"] = "2.0"
-	_ = json.NewEncoder(p.stdout).Encode(frame)
-}
-
-func (p *process) notify(method string, params object) {
-	p.write(object{"method": method, "params": params})
-}
-
-func (p *process) respond(id json.RawMessage, result, rpcErr object) {
-	if rpcErr != nil {
-		p.write(object{"id": id, "error": rpcErr})
-	} else if result != nil {
-		p.write(object{"id": id, "result": result})
-	}
-}
-
 func (p *process) showCode() {
 	p.codes++
-	p.notify("code", object{"code": fmt.Sprintf("2@%d%s", p.codes, strings.Repeat(",0123456789abcdefghijklmnopqrstuvwxyzABCDEFG=", 4))})
+	p.stdout.Notify("code", object{"code": fmt.Sprintf("2@%d%s", p.codes, strings.Repeat(",0123456789abcdefghijklmnopqrstuvwxyzABCDEFG=", 4))})
 }
 
 func (p *process) hasKeys() bool {
@@ -75,7 +58,7 @@ func (p *process) hasKeys() bool {
 }
 
 func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
-	p := &process{stdout: stdout}
+	p := &process{stdout: channeltest.RPCWriter{Writer: stdout}}
 	for requests := json.NewDecoder(stdin); ; {
 		var r request
 		if requests.Decode(&r) != nil {
@@ -83,7 +66,7 @@ func (f *Fake) serve(_ []string, stdin io.Reader, stdout io.Writer) {
 		}
 		f.mu.Lock()
 		result, rpcErr := f.handle(p, r)
-		p.respond(r.ID, result, rpcErr)
+		p.stdout.Respond(r.ID, result, rpcErr)
 		f.deliverNext()
 		f.mu.Unlock()
 	}

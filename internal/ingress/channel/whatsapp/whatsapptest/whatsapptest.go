@@ -143,7 +143,7 @@ func (f *Fake) deliverNext() {
 	}
 	if p != nil && len(f.queue) > 0 && p.lastSent != f.queue[0].seq {
 		p.lastSent = f.queue[0].seq
-		p.notify("message", f.queue[0].message)
+		p.stdout.Notify("message", f.queue[0].message)
 	}
 }
 
@@ -162,7 +162,7 @@ func (f *Fake) Scan() {
 		f.t.Error(err)
 	}
 	f.linked = true
-	f.linking.respond(f.linking.linkCall, f.account(), nil)
+	f.linking.stdout.Respond(f.linking.linkCall, f.account(), nil)
 }
 
 // SetNumber sets the phone number that the next login links.
@@ -180,7 +180,7 @@ func (f *Fake) RemoveDevice() {
 	defer f.mu.Unlock()
 	f.linked = false
 	if f.listening != nil {
-		f.listening.notify("closed", loggedOut)
+		f.listening.stdout.Notify("closed", loggedOut)
 		f.listening = nil
 	}
 }
