@@ -177,7 +177,9 @@ func TestDownloadsStayWithTheService(t *testing.T) {
 		}
 		expect.Equal(t, address, string(data), want)
 	}
-	act["attachments"] = []teamstest.Object{{"contentType": "application/vnd.microsoft.teams.file.download.info", "content": teamstest.Object{"downloadUrl": other.URL}}}
+	act["attachments"] = []teamstest.Object{
+		{"contentType": "application/vnd.microsoft.teams.file.download.info", "content": teamstest.Object{"downloadUrl": other.URL}},
+	}
 	_, err := h.deliver(act).Files[0].Open(t.Context())
 	expect.Equal(t, "a file elsewhere", err, errExternalFile)
 	expect.Equal(t, "requests elsewhere", len(other.Requests("")), 0)
