@@ -1,7 +1,6 @@
 package config
 
 import (
-	"net/http"
 	"slices"
 
 	"reins/internal/core/session"
@@ -62,19 +61,4 @@ func (c Channels) WhatsAppRecipients() []string {
 		return nil
 	}
 	return slices.Concat(c.WhatsApp.Owner, c.WhatsApp.AllowFrom)
-}
-
-// TraitsOf returns the traits of a deliverable channel, such as its parsers for ids. It needs no
-// credentials, because it opens the adapter with dummy settings.
-func TraitsOf(name session.Channel) channel.Traits {
-	adapter, _ := map[session.Channel]channel.Config{
-		session.WhatsApp: whatsapp.Settings{},
-		session.Telegram: telegram.Settings{Token: "1:x"},
-		session.Discord:  discord.Settings{Token: "x"},
-		session.Slack:    slack.Settings{BotToken: "xoxb-x", AppToken: "xapp-x"},
-		session.Signal:   signal.Settings{Account: "+15550100001"},
-		session.IMessage: imessage.Settings{},
-		session.Teams:    teams.Settings{AppID: "00000000-0000-0000-0000-000000000000", AppPassword: "x"},
-	}[name].Open(channel.Env{HTTP: &http.Client{}})
-	return adapter.Traits()
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"reins/internal/app/config"
 	"reins/internal/core/session"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/discord"
@@ -36,6 +35,21 @@ type service struct {
 }
 
 func (s *service) at(paths ...string) *node { return cmp.Or(s.own.at(paths...), s.shared.at(paths...)) }
+
+// traitsOf opens an adapter with dummy settings, to get the channel's parsers for person and group
+// ids.
+func traitsOf(name session.Channel) channel.Traits {
+	adapter, _ := map[session.Channel]channel.Config{
+		session.WhatsApp: whatsapp.Settings{},
+		session.Telegram: telegram.Settings{Token: "1:x"},
+		session.Discord:  discord.Settings{Token: "x"},
+		session.Slack:    slack.Settings{BotToken: "xoxb-x", AppToken: "xapp-x"},
+		session.Signal:   signal.Settings{Account: "+15550100001"},
+		session.IMessage: imessage.Settings{},
+		session.Teams:    teams.Settings{AppID: "00000000-0000-0000-0000-000000000000", AppPassword: "x"},
+	}[name].Open(channel.Env{HTTP: &http.Client{}})
+	return adapter.Traits()
+}
 
 func (f *Folder) mapChannels() map[session.Channel]channel.Config {
 	for _, name := range session.Deliverable {
@@ -107,7 +121,7 @@ func (f *Folder) findService(name session.Channel) *service {
 		}
 	}
 	s.own = accounts.key(s.sourceAccount)
-	s.traits = config.TraitsOf(name)
+	s.traits = traitsOf(name)
 	return s
 }
 

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"reins/internal/app/config"
 	"reins/internal/app/datadir"
 	"reins/internal/core/run"
 	"reins/internal/core/session"
@@ -214,7 +213,9 @@ func (f *Folder) renderYAML() string {
 		f.addNote("gateway.bind: Reins listens on this machine only, until you change listen")
 	}
 	if token := f.gatewayToken(); token != "" {
-		d.section("The same token, so that your clients still connect.", "auth", config.Auth{Token: token})
+		d.section("The same token, so that your clients still connect.", "auth", struct {
+			Token string `json:"token"`
+		}{token})
 	}
 	transcription := f.mapTranscription()
 	d.section("The services that models come from.", "providers", f.providers)

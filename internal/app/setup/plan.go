@@ -13,10 +13,14 @@ import (
 	"slices"
 	"strings"
 
-	"reins/internal/app/config"
 	"reins/internal/core/run"
 	"reins/internal/core/session"
 	"reins/internal/host/workspace"
+	"reins/internal/ingress/channel"
+	"reins/internal/ingress/channel/discord"
+	"reins/internal/ingress/channel/slack"
+	"reins/internal/ingress/channel/telegram"
+	"reins/internal/ingress/channel/whatsapp"
 	"reins/internal/model"
 )
 
@@ -46,19 +50,28 @@ type Variable struct {
 
 // chatService is a chat service that needs at most a few tokens to set up.
 type chatService struct {
-	secrets   []Variable
+	secrets []Variable
+	// sample holds dummy settings that are enough to open an adapter, which validates the owner's
+	// id.
+	sample    channel.Config
 	ownerHint string
 }
 
 func chatServices() map[string]chatService {
 	return map[string]chatService{
-		"telegram": {[]Variable{{"token", "TELEGRAM_BOT_TOKEN", "send /newbot to @BotFather"}}, "numeric Telegram id"},
-		"discord":  {[]Variable{{"token", "DISCORD_BOT_TOKEN", "from the Bot page of your application"}}, "numeric Discord id"},
+		"telegram": {
+			[]Variable{{"token", "TELEGRAM_BOT_TOKEN", "send /newbot to @BotFather"}},
+			telegram.Settings{Token: "0:0"}, "numeric Telegram id",
+		},
+		"discord": {
+			[]Variable{{"token", "DISCORD_BOT_TOKEN", "from the Bot page of your application"}},
+			discord.Settings{Token: "0"}, "numeric Discord id",
+		},
 		"slack": {
 			[]Variable{{"bot_token", "SLACK_BOT_TOKEN", "your app's xoxb- token"}, {"app_token", "SLACK_APP_TOKEN", "your app's xapp- token"}},
-			"Slack member ID",
+			slack.Settings{BotToken: "xoxb-0", AppToken: "xapp-0"}, "Slack member ID",
 		},
-		"whatsapp": {nil, "phone number, with its country code"},
+		"whatsapp": {nil, whatsapp.Settings{}, "phone number, with its country code"},
 	}
 }
 
@@ -215,10 +228,13 @@ func (p *Plan) checkWorkspace() (err error) {
 	return cmp.Or(err, run.CheckName("it", p.Workspace, 4096))
 }
 
-func (p *Plan) checkOwner() (err error) {
+func (p *Plan) checkOwner() error {
 	if p.Owner == "" {
 		return nil
 	}
-	p.Owner, err = config.TraitsOf(session.Channel(p.Channel)).ParsePerson(p.Owner)
+	adapter, err := chatServices()[p.Channel].sample.Open(channel.Env{HTTP: channel.NewHTTPClient("")})
+	if err == nil {
+		p.Owner, err = adapter.Traits().ParsePerson(p.Owner)
+	}
 	return err
 }
