@@ -34,9 +34,6 @@ type (
 	}
 )
 
-// object is a JSON payload that is built in one place and never read back.
-type object = map[string]any
-
 // The protocol's error codes.
 const (
 	codeInvalid     = "INVALID_REQUEST"
@@ -59,7 +56,7 @@ type errorDetails struct {
 	RequiredScopes   []string `json:"requiredScopes,omitempty"`
 }
 
-func (f *protocolError) Error() string { return f.Message }
+func (e *protocolError) Error() string { return e.Message }
 
 func invalid(message string) *protocolError {
 	return &protocolError{Code: codeInvalid, Message: message}
@@ -67,8 +64,8 @@ func invalid(message string) *protocolError {
 
 // toProtocolError converts a method's error to the protocol's format.
 func toProtocolError(method string, err error) *protocolError {
-	if f, ok := errors.AsType[*protocolError](err); ok {
-		return f
+	if perr, ok := errors.AsType[*protocolError](err); ok {
+		return perr
 	}
 	switch e := run.PublicError(err); e.Code {
 	case run.CodeInvalid, run.CodeTooLarge, run.CodeNoModel:
