@@ -32,7 +32,6 @@ while read -r line; do
 	*'"initialize"'*) result='{"protocolVersion":"2025-06-18"}' ;;
 	*'"tools/list"'*) result='{"tools":[{"name":"look"}]}' ;;
 	*'"tools/call"'*) result="{\"content\":[{\"type\":\"text\",\"text\":\"own=$OWN agents=$AGENTS token=$API_TOKEN config=$(head -c 6 "$1" 2>/dev/null).\"}]}" ;;
-	*'"id":'*) echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"error\":{\"code\":-32601,\"message\":\"no such method\"}}"; continue ;;
 	*) continue ;;
 	esac
 	echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"result\":$result}"

@@ -22,6 +22,8 @@ const (
 	maxErrorBytes = 2 << 10
 	// codeClosing is the JSON-RPC error code that the SDK takes for a closed connection.
 	codeClosing = -32004
+	// handshakeVersion is the last protocol revision that begins with initialize.
+	handshakeVersion = "2025-11-25"
 )
 
 var errTooLarge = fmt.Errorf("it sent a message that is over the limit of %d MiB", maxMessageBytes>>20)
@@ -52,9 +54,22 @@ type client struct {
 	listStale atomic.Bool
 }
 
-// connect opens a connection that lasts until it is closed or s.ctx ends. ctx only
-// bounds the handshake, in which the SDK negotiates the protocol revision.
-func (s *server) connect(ctx context.Context) (_ *client, err error) {
+// connect opens a connection that lasts until it is closed or s.ctx ends. ctx only bounds the handshake.
+//
+// The SDK's latest revision opens with server/discover, and many programs ignore an unknown method
+// or exit on one. So a program gets that revision only after it has answered initialize with an error.
+func (s *server) connect(ctx context.Context) (*client, error) {
+	if s.settings.URL == "" {
+		c, err := s.connectAt(ctx, handshakeVersion)
+		if _, rejected := errors.AsType[*rpcError](err); !rejected {
+			return c, err
+		}
+	}
+	return s.connectAt(ctx, "")
+}
+
+// connectAt negotiates down from a protocol revision, or from the SDK's latest if version is empty.
+func (s *server) connectAt(ctx context.Context, version string) (_ *client, err error) {
 	c := &client{}
 	c.ctx, c.cancel = context.WithCancelCause(s.ctx)
 	var transport sdk.Transport
@@ -77,7 +92,7 @@ func (s *server) connect(ctx context.Context) (_ *client, err error) {
 	// A write to a program that does not read its input only returns when c.ctx ends.
 	stop := context.AfterFunc(ctx, func() { c.cancel(context.Cause(ctx)) })
 	defer stop()
-	c.session, err = sdkClient.Connect(ctx, transport, nil)
+	c.session, err = sdkClient.Connect(ctx, transport, &sdk.ClientSessionOptions{ProtocolVersion: version})
 	if err != nil {
 		err = c.explainError(ctx, err)
 		c.close()

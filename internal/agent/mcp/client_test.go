@@ -39,6 +39,44 @@ func TestEveryTransportAndRevision(t *testing.T) {
 	}
 }
 
+// minimalScript is a program that lists tools, answers every call with result, and runs the shell
+// command onUnknown for any other request.
+func minimalScript(tools, result, onUnknown string) run.MCPServer {
+	return scriptServer(`while read -r line; do
+		id=${line#*'"id":'}
+		case $line in
+		*'"initialize"'*) result='{"protocolVersion":"2025-06-18"}' ;;
+		*'"tools/list"'*) result='{"tools":` + tools + `}' ;;
+		*'"tools/call"'*) result='` + result + `' ;;
+		*'"id":'*) ` + onUnknown + ` ;;
+		*) continue ;;
+		esac
+		echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%,*},\"result\":$result}"
+	done`)
+}
+
+// A program that rejects initialize is "stdio, newest" in TestEveryTransportAndRevision.
+func TestProgramThatIgnoresOrExitsOnUnknownMethods(t *testing.T) {
+	t.Parallel()
+	for _, onUnknown := range []string{"continue", "exit 1"} {
+		s := minimalScript(`[{"name":"t"}]`, `{"content":[{"type":"text","text":"done"}]}`, onUnknown)
+		expect.Equal(t, onUnknown, startRun(t, newPool(t), agentWith(s)).call("s__t", "{}"), "done")
+	}
+}
+
+// This test checks what docs/mcp.md says about the SDK's strict decoding.
+func TestMalformedToolsAndContent(t *testing.T) {
+	t.Parallel()
+	const tolerated = `[null,{},{"name":"t","inputSchema":7,"unknown":1}]`
+	s := minimalScript(tolerated, `{"content":[{"type":"text","text":"done"},{"type":"video"}]}`, "continue")
+	r := startRun(t, newPool(t), agentWith(s))
+	expect.Equal(t, "tools", r.names(), "s__t")
+	expect.Contains(t, r.call("s__t", "{}"), `unrecognized content type "video"`, "may have had its effect")
+
+	r = startRun(t, newPool(t), agentWith(minimalScript(`[{"name":"t"},{"name":"u","description":7}]`, "{}", "continue")))
+	expect.Contains(t, r.warnings, "is unavailable", "description")
+}
+
 func TestServersRequestsAndCancellation(t *testing.T) {
 	t.Parallel()
 	for name, s := range map[string]run.MCPServer{
@@ -92,8 +130,8 @@ func testProgram(t *testing.T, s run.MCPServer) {
 
 func TestCallTimesOutWhenTheProgramStopsReading(t *testing.T) {
 	t.Parallel()
-	s := scriptServer(`for id in 1 2 3; do
-		read -r line; [ $id = 3 ] && read -r line
+	s := scriptServer(`for id in 1 2; do
+		read -r line; [ $id = 2 ] && read -r line
 		echo '{"jsonrpc":"2.0","id":'$id',"result":{"protocolVersion":"2025-06-18","tools":[{"name":"t"}]}}'
 	done; sleep 600`)
 	s.Timeout = run.Duration(50 * time.Millisecond)

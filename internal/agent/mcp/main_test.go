@@ -26,8 +26,7 @@ import (
 
 const (
 	serveFlag = "--serve-mcp"
-	// handshakeVersion is the last revision that begins with initialize, and statelessVersion the first that does not.
-	handshakeVersion = "2025-11-25"
+	// statelessVersion is the first revision that does not begin with initialize.
 	statelessVersion = "2026-07-28"
 )
 
