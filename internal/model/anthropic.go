@@ -4,11 +4,11 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 )
 
@@ -230,13 +230,11 @@ func anthropicBlocks(m run.Message, t target) []anthropicBlock {
 	return blocks
 }
 
-var plainName = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
-
-func isPlainName(s string) bool { return len(s) <= 64 && plainName.MatchString(s) }
+var plainName = pattern.New(`[a-zA-Z0-9_-]+`, 1, 64)
 
 // anthropicID replaces an id from another server that the API would refuse.
 func anthropicID(id string) string {
-	if isPlainName(id) {
+	if plainName.Match(id) {
 		return id
 	}
 	return hashedID(id)
@@ -247,7 +245,7 @@ func hashedID(id string) string { return fmt.Sprintf("call_%.12x", sha256.Sum256
 // toolName replaces an invalid tool name that a model made up, which the APIs would reject in the
 // history.
 func toolName(name string) string {
-	if isPlainName(name) {
+	if plainName.Match(name) {
 		return name
 	}
 	return "unknown_tool"

@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/pattern"
 	"reins/internal/base/retry"
 	"reins/internal/core/run"
 )
@@ -41,7 +41,7 @@ func (f *attemptError) mentions(words ...string) bool {
 	return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(f.body, w) })
 }
 
-var statedWindow = regexp.MustCompile(`(?:context length (?:is|of)(?: only)? |"n_ctx": ?|tokens > |tokens allowed \()(\d+)`)
+var statedWindow = pattern.Lazy(`(?:context length (?:is|of)(?: only)? |"n_ctx": ?|tokens > |tokens allowed \()(\d+)`)
 
 // classifyError interprets a server's error: a response with an error status, or an error event in
 // a stream, for which status is 0.
@@ -71,7 +71,7 @@ func classifyError(status int, header http.Header, body string) *attemptError {
 	case status == http.StatusRequestEntityTooLarge, f.mentions("context_length_exceeded", "context length", "context window", "context size",
 		"context limit", "exceed_context_size", "prompt is too long", "maximum number of tokens allowed", "maximum model length"):
 		f.kind = overflow
-		if m := statedWindow.FindStringSubmatch(f.body); m != nil {
+		if m := statedWindow().FindStringSubmatch(f.body); m != nil {
 			f.window, _ = strconv.Atoi(m[1])
 		}
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:

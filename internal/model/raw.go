@@ -128,7 +128,7 @@ func (r *Raw) Tokens() int {
 				continue
 			}
 			if kind := b.Get("type").Str; kind == "image" || kind == "image_url" {
-				size = size - len(b.Get("source.data").Raw) - len(b.Get("image_url.url").Raw)
+				size -= len(b.Get("source.data").Raw) + len(b.Get("image_url.url").Raw)
 				images++
 			} else {
 				visit(b.Get("content"))

@@ -10,6 +10,7 @@ import (
 
 	"reins/internal/core/run"
 	"reins/internal/wire/bridgeapi"
+	"reins/internal/wire/jobframe"
 )
 
 // followPlan is the action that policy is asked about for a plan. The agent requests no approval
@@ -116,13 +117,8 @@ func (s *server) withApproval(serve func(*approvalRequest, *http.Request) (int, 
 	}
 }
 
-type decision struct {
-	Decision run.ApprovalState `json:"decision"`
-	By       string            `json:"decidedBy"`
-}
-
 func handleDecision(approval *approvalRequest, r *http.Request) (int, any) {
-	var d decision
+	var d jobframe.Decision
 	switch {
 	case !decodeBody(r, &d):
 		return http.StatusBadRequest, errorBody{Code: "invalid_body"}

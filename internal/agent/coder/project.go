@@ -67,7 +67,7 @@ func (w *worker) startBranch(ctx context.Context) (message string, err error) {
 	if w.Test != "" {
 		fmt.Fprintf(&b, "\nIts tests are run with `%s`.\n", w.Test)
 	}
-	return b.String() + "\nThe request:\n" + w.job.Request.Text, nil
+	return b.String() + "\nThe request:\n" + w.job.Prompt.Text, nil
 }
 
 // guessTest returns the usual test command for a project with these files, or "".

@@ -16,7 +16,7 @@ import (
 
 	"reins/internal/base/sse"
 	"reins/internal/core/run"
-	"reins/internal/host/forge"
+	"reins/internal/wire/jobframe"
 )
 
 const (
@@ -36,28 +36,12 @@ type server struct {
 	jobs []*job // the last one may be running
 }
 
-// jobRequest is the body of a request for a new job.
+// jobRequest is the body of a request for a new job. Its options, workspace path, policy and budget
+// are accepted and ignored, because the bridge enforces the settings that they describe.
 type jobRequest struct {
-	JobID       string     `json:"jobId"`
-	TenantID    string     `json:"tenantId"`
-	WorkspaceID string     `json:"workspaceId"`
-	Kind        string     `json:"kind"`
-	Repo        forge.Repo `json:"repoRef"`
-	LLM         struct {
-		Alias string `json:"alias"`
-		Key   string `json:"key"`
-	} `json:"llm"`
-	Request struct {
-		Text string `json:"text"`
-	} `json:"request"`
-	IncidentID string `json:"incidentId"`
-
-	// These fields are accepted and ignored, because the bridge enforces the settings that they
-	// describe.
-	Policy        json.RawMessage `json:"policy"`
-	Budget        json.RawMessage `json:"budget"`
-	Options       json.RawMessage `json:"options"`
-	WorkspacePath string          `json:"workspacePath"`
+	jobframe.Request
+	Policy json.RawMessage `json:"policy"`
+	Budget json.RawMessage `json:"budget"`
 }
 
 // invalidField names the first field that is missing or malformed.
@@ -75,7 +59,7 @@ func (request jobRequest) invalidField() string {
 		return "llm.alias"
 	case request.LLM.Key == "":
 		return "llm.key"
-	case strings.TrimSpace(request.Request.Text) == "":
+	case strings.TrimSpace(request.Prompt.Text) == "":
 		return "request.text"
 	}
 	return ""
@@ -215,10 +199,7 @@ func handleEvents(j *job, w http.ResponseWriter, r *http.Request) (int, any) {
 }
 
 func handleCancel(j *job, _ http.ResponseWriter, r *http.Request) (int, any) {
-	var body struct {
-		Reason string `json:"reason"`
-	}
-	if r.ContentLength != 0 && !decodeBody(r, &body) {
+	if r.ContentLength != 0 && !decodeBody(r, new(jobframe.Cancel)) {
 		return http.StatusBadRequest, errorBody{Code: "invalid_body"}
 	}
 	state := j.state("cancelling")

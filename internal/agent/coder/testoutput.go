@@ -1,9 +1,9 @@
 package coder
 
 import (
-	"regexp"
 	"strconv"
 
+	"reins/internal/base/pattern"
 	"reins/internal/host/workspace"
 )
 
@@ -16,15 +16,15 @@ type testCounts struct {
 
 var (
 	// go test -v has a line for each test. Subtests' are indented, and not counted.
-	goResult = regexp.MustCompile(`(?m)^--- (PASS|FAIL|SKIP): `)
+	goResult = pattern.Lazy(`(?m)^--- (PASS|FAIL|SKIP): `)
 	// Node's own runner, and TAP.
-	nodeTotal = regexp.MustCompile(`(?m)^(?:#|ℹ) (pass|fail|skipped|skip) +(\d+)\s*$`)
+	nodeTotal = pattern.Lazy(`(?m)^(?:#|ℹ) (pass|fail|skipped|skip) +(\d+)\s*$`)
 	// The totals of cargo, Jest and Vitest, pytest, and Mocha.
-	totalLine  = regexp.MustCompile(`(?m)^(test result: .*|\s*Tests:? +\d.*|=* ?\d+ [a-z]+.* in [\d.]+s.*|\s*\d+ (passing|failing|pending)\b.*)$`)
-	totalCount = regexp.MustCompile(`(\d+) (passed|passing|failed|failing|errors?|skipped|pending|ignored)\b`)
-	ansiColour = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	totalLine  = pattern.Lazy(`(?m)^(test result: .*|\s*Tests:? +\d.*|=* ?\d+ [a-z]+.* in [\d.]+s.*|\s*\d+ (passing|failing|pending)\b.*)$`)
+	totalCount = pattern.Lazy(`(\d+) (passed|passing|failed|failing|errors?|skipped|pending|ignored)\b`)
+	ansiColour = pattern.Lazy("\x1b\\[[0-9;]*m")
 	// The lines of go test -v about tests that start or pass.
-	passingTestLines = regexp.MustCompile(`(?m)^(=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: ).*\n`)
+	passingTestLines = pattern.Lazy(`(?m)^(=== (RUN|PAUSE|CONT|NAME) |\s*--- PASS: ).*\n`)
 )
 
 // parseTestCounts reads a test runner's output. It returns nil if it does not recognise the format.
@@ -43,15 +43,15 @@ func parseTestCounts(output string) *testCounts {
 			c.Skip += n
 		}
 	}
-	output = ansiColour.ReplaceAllString(output, "")
-	for _, m := range goResult.FindAllStringSubmatch(output, -1) {
+	output = ansiColour().ReplaceAllString(output, "")
+	for _, m := range goResult().FindAllStringSubmatch(output, -1) {
 		add(m[1], "1")
 	}
-	for _, m := range nodeTotal.FindAllStringSubmatch(output, -1) {
+	for _, m := range nodeTotal().FindAllStringSubmatch(output, -1) {
 		add(m[1], m[2])
 	}
-	for _, line := range totalLine.FindAllString(output, -1) {
-		for _, m := range totalCount.FindAllStringSubmatch(line, -1) {
+	for _, line := range totalLine().FindAllString(output, -1) {
+		for _, m := range totalCount().FindAllStringSubmatch(line, -1) {
 			add(m[2], m[1])
 		}
 	}
@@ -65,6 +65,6 @@ func parseTestCounts(output string) *testCounts {
 // lines about passing Go tests.
 func failureExcerpt(output string) string {
 	ends := workspace.HeadTailBuffer{Limit: 16 << 10}
-	_, _ = ends.Write(passingTestLines.ReplaceAll(ansiColour.ReplaceAll([]byte(output), nil), nil))
+	_, _ = ends.Write(passingTestLines().ReplaceAll(ansiColour().ReplaceAll([]byte(output), nil), nil))
 	return ends.String()
 }

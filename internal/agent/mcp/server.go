@@ -12,6 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"reins/internal/base/retry"
+	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
 )
@@ -70,15 +71,6 @@ type attempt struct {
 	failures int // consecutive failed attempts, including this one
 }
 
-func (a *attempt) finished() bool {
-	select {
-	case <-a.done:
-		return true
-	default:
-		return false
-	}
-}
-
 // needsNewAttempt reports whether a finished attempt should be replaced.
 func (s *server) needsNewAttempt(a *attempt, needFreshList bool) bool {
 	age := time.Since(a.ended)
@@ -92,7 +84,7 @@ func (s *server) needsNewAttempt(a *attempt, needFreshList bool) bool {
 // waitReady returns a successful attempt, starting one if necessary. It waits for at most the start timeout.
 func (s *server) waitReady(ctx context.Context, needFreshList bool) (*attempt, error) {
 	s.mu.Lock()
-	if last := s.latest; s.ctx.Err() == nil && (last == nil || last.finished() && s.needsNewAttempt(last, needFreshList)) {
+	if last := s.latest; s.ctx.Err() == nil && (last == nil || wake.IsClosed(last.done) && s.needsNewAttempt(last, needFreshList)) {
 		s.latest = s.startAttempt(cmp.Or(last, &attempt{}))
 	}
 	a := s.latest
@@ -105,7 +97,7 @@ func (s *server) waitReady(ctx context.Context, needFreshList bool) (*attempt, e
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	case <-time.After(time.Until(a.deadline)):
-		if !a.finished() {
+		if !wake.IsClosed(a.done) {
 			return nil, s.addSandboxHint(fmt.Errorf("it is not ready within its start_timeout of %v", s.startTimeout()))
 		}
 	}

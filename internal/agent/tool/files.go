@@ -197,7 +197,7 @@ func (f fileTools) search(in searchInput) (Plan, error) {
 	return f.planOnPath(in.Path, run.ActionReadFile, "search", in.Pattern, func(ctx context.Context, w Folder, p workspace.Path) (string, error) {
 		skipped := 0
 		readable := func(file workspace.Path) bool {
-			ok := f.covers(run.Intent{Action: run.ActionReadFile, Tool: searchFiles.Name, Path: string(p)}, string(file))
+			ok := f.covers(run.Intent{Action: run.ActionReadFile, Tool: searchFiles().Name, Path: string(p)}, string(file))
 			if !ok {
 				skipped++
 			}

@@ -43,7 +43,7 @@ type noteInput struct {
 // Memory returns the tools that search a memory and add to it.
 func Memory(notes Notes) []Tool {
 	search := func(in queryInput) (Plan, error) {
-		intent := run.Intent{Action: run.ActionReadFile, Tool: memorySearch.Name, Path: string(notes.Folder())}
+		intent := run.Intent{Action: run.ActionReadFile, Tool: memorySearch().Name, Path: string(notes.Folder())}
 		intent.Summary = "search " + intent.Path + " and past conversations\n\n" + in.Query
 		return Plan{Intent: intent, Do: func(ctx context.Context) (string, error) { return notes.Search(ctx, intent, in.Query) }}, nil
 	}

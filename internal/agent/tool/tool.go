@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/tidwall/gjson"
 
@@ -49,20 +50,24 @@ type schema struct {
 	Required    []string          `json:"required,omitempty"`
 }
 
-// toolSpec returns a tool's name, description and input schema.
-func toolSpec(name, description string, params ...param) model.Tool {
-	s := schema{Type: "object", Properties: map[string]schema{}}
-	for _, p := range params {
-		s.Properties[p.name] = schema{Type: p.kind, Description: p.description}
-		if p.required {
-			s.Required = append(s.Required, p.name)
+// toolSpec returns a function that gives a tool's name, description and input schema. The schema is
+// encoded on first use, to keep the binary's start cheap.
+func toolSpec(name, description string, params ...param) func() model.Tool {
+	return sync.OnceValue(func() model.Tool {
+		s := schema{Type: "object", Properties: map[string]schema{}}
+		for _, p := range params {
+			s.Properties[p.name] = schema{Type: p.kind, Description: p.description}
+			if p.required {
+				s.Required = append(s.Required, p.name)
+			}
 		}
-	}
-	return model.Tool{Name: name, Description: description, Schema: run.JSON(s)}
+		return model.Tool{Name: name, Description: description, Schema: run.JSON(s)}
+	})
 }
 
 // newTool makes a tool that checks its required fields and decodes its input into an In.
-func newTool[In any](spec model.Tool, readOnly bool, plan func(In) (Plan, error)) Tool {
+func newTool[In any](getSpec func() model.Tool, readOnly bool, plan func(In) (Plan, error)) Tool {
+	spec := getSpec()
 	return Tool{Tool: spec, ReadOnly: readOnly, Plan: func(input json.RawMessage) (Plan, error) {
 		for _, name := range gjson.GetBytes(spec.Schema, "required").Array() {
 			if gjson.GetBytes(input, name.Str).Type == gjson.Null {

@@ -50,3 +50,13 @@ func Decode(name string, data []byte) (string, error) {
 	}
 	return text, nil
 }
+
+// PartialRuneLen returns the length of the incomplete UTF-8 character at the end of s, or 0.
+func PartialRuneLen(s string) int {
+	for n := 1; n < utf8.UTFMax && n <= len(s); n++ {
+		if tail := s[len(s)-n:]; utf8.RuneStart(tail[0]) && !utf8.FullRuneInString(tail) {
+			return n
+		}
+	}
+	return 0
+}

@@ -25,3 +25,13 @@ func Sleep(ctx context.Context, d time.Duration, early <-chan struct{}) error {
 	}
 	return context.Cause(ctx)
 }
+
+// IsClosed reports whether c, a channel on which nothing is sent, has been closed.
+func IsClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

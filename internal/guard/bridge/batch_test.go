@@ -69,7 +69,7 @@ func TestRapidCallsShareReservationsAndAreEachCoveredAndCharged(t *testing.T) {
 					if exposed > store.reserved+store.spent || store.reserved+store.spent > limit {
 						t.Errorf("%d could be billed, with %d on disk and a limit of %d", exposed, store.reserved+store.spent, limit)
 					}
-					exposed = exposed - reservation.Usage.Tokens() + cost.Tokens()
+					exposed += cost.Tokens() - reservation.Usage.Tokens()
 					used += cost.Tokens()
 					calls++
 					store.mu.Unlock()

@@ -2,7 +2,8 @@ package leak
 
 import (
 	"strings"
-	"unicode/utf8"
+
+	"reins/internal/base/plaintext"
 )
 
 // Stream redacts a text that arrives in chunks. However the text is split, the results of Write and
@@ -23,7 +24,7 @@ func (st *Stream) Write(chunk string) string {
 	feed(&st.m, chunk)
 	undecided := min(st.m.pos-st.m.settled(), len(st.held))
 	settled := st.held[:len(st.held)-undecided]
-	return st.release(st.m.pos - undecided - partialRuneLen(settled))
+	return st.release(st.m.pos - undecided - plaintext.PartialRuneLen(settled))
 }
 
 // Flush ends the text and returns the rest of it. The next Write begins a new
@@ -55,14 +56,4 @@ func (st *Stream) release(limit int) string {
 	}
 	st.held = strings.Clone(rest())
 	return out.String()
-}
-
-// partialRuneLen returns the length of the incomplete UTF-8 character at the end of s, or 0.
-func partialRuneLen(s string) int {
-	for n := 1; n < utf8.UTFMax && n <= len(s); n++ {
-		if tail := s[len(s)-n:]; utf8.RuneStart(tail[0]) && !utf8.FullRuneInString(tail) {
-			return n
-		}
-	}
-	return 0
 }

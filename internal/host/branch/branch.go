@@ -19,9 +19,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 	"reins/internal/host/forge"
 	"reins/internal/host/sandbox"
@@ -116,7 +116,7 @@ func publicError(ctx context.Context, err error) error {
 	return run.Errorf(run.CodeGitFailed, "%v", err)
 }
 
-var wordPattern = regexp.MustCompile(`[a-z0-9]+`)
+var wordPattern = pattern.Lazy(`[a-z0-9]+`)
 
 // branchName returns the same name for the same incident, or for the same message on the same
 // commit. A retried run therefore updates its pull request and does not open a second one.
@@ -128,7 +128,7 @@ func (w *Work) branchName(ctx context.Context) (string, error) {
 		identity = []string{r.Agent, incident}
 	}
 	description, err := w.task.Guard.Sanitize(ctx, cmp.Or(incident, r.Message))
-	words := strings.TrimRight(run.Head(strings.Join(wordPattern.FindAllString(strings.ToLower(description), 6), "-"), 40), "-")
+	words := strings.TrimRight(run.Head(strings.Join(wordPattern().FindAllString(strings.ToLower(description), 6), "-"), 40), "-")
 	digest := sha256.Sum256(run.JSON(identity))
 	return fmt.Sprintf("reins/%s-%x", cmp.Or(words, "change"), digest[:5]), err
 }

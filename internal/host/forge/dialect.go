@@ -3,8 +3,9 @@ package forge
 import (
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
+
+	"reins/internal/base/pattern"
 )
 
 // dialect holds the differences between the GitHub and GitLab APIs.
@@ -18,15 +19,31 @@ type dialect struct {
 	// findQuery selects the open pull request whose source branch is head.
 	findQuery    func(r Repo, head string) url.Values
 	updateMethod string // the HTTP method that edits a pull request
-	// These name the JSON fields of a pull request.
-	headField, baseField, bodyField, urlField, numberField string
+	// body converts a Request to the forge's own type.
+	body func(Request) any
+	// These name the JSON fields of a pull request in a response.
+	urlField, numberField string
+}
+
+type gitHubRequest struct {
+	Head  string `json:"head,omitempty"`
+	Base  string `json:"base"`
+	Title string `json:"title"`
+	Body  string `json:"body"`
+}
+
+type gitLabRequest struct {
+	Head  string `json:"source_branch,omitempty"`
+	Base  string `json:"target_branch"`
+	Title string `json:"title"`
+	Body  string `json:"description"`
 }
 
 var gitHub = dialect{
 	defaultAPIURL: "https://api.github.com", apiSuffix: "/api/v3", gitUser: "x-access-token", requestsPath: "/pulls",
-	headField: "head", baseField: "base", bodyField: "body", urlField: "html_url", numberField: "number",
-	updateMethod: http.MethodPatch,
-	projectPath:  func(r Repo) string { return "/repos/" + r.Path() },
+	updateMethod: http.MethodPatch, urlField: "html_url", numberField: "number",
+	body:        func(r Request) any { return gitHubRequest(r) },
+	projectPath: func(r Repo) string { return "/repos/" + r.Path() },
 	findQuery: func(r Repo, head string) url.Values {
 		return url.Values{"state": {"open"}, "head": {r.Org + ":" + head}}
 	},
@@ -34,15 +51,15 @@ var gitHub = dialect{
 
 var gitLab = dialect{
 	defaultAPIURL: "https://gitlab.com/api/v4", apiSuffix: "/api/v4", gitUser: "oauth2", requestsPath: "/merge_requests",
-	headField: "source_branch", baseField: "target_branch", bodyField: "description", urlField: "web_url", numberField: "iid",
-	updateMethod: http.MethodPut,
-	projectPath:  func(r Repo) string { return "/projects/" + url.PathEscape(r.Path()) },
-	findQuery:    func(_ Repo, head string) url.Values { return url.Values{"state": {"opened"}, "source_branch": {head}} },
+	updateMethod: http.MethodPut, urlField: "web_url", numberField: "iid",
+	body:        func(r Request) any { return gitLabRequest(r) },
+	projectPath: func(r Repo) string { return "/projects/" + url.PathEscape(r.Path()) },
+	findQuery:   func(_ Repo, head string) url.Values { return url.Values{"state": {"opened"}, "source_branch": {head}} },
 }
 
 var (
-	mentionPattern      = regexp.MustCompile(`(^|[^\w])@\w`)
-	slashCommandPattern = regexp.MustCompile(`(?m)^[ \t]*/\w`)
+	mentionPattern      = pattern.Lazy(`(^|[^\w])@\w`)
+	slashCommandPattern = pattern.Lazy(`(?m)^[ \t]*/\w`)
 )
 
 // EscapeCommands disables mentions and slash commands in an agent's text by inserting zero-width
@@ -51,6 +68,6 @@ var (
 func EscapeCommands(text string) string {
 	const zeroWidthSpace = "\u200b"
 	text = strings.ReplaceAll(text, "\r", "") // GitLab also does this before it looks for commands
-	text = mentionPattern.ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "@", "@"+zeroWidthSpace) })
-	return slashCommandPattern.ReplaceAllStringFunc(text, func(s string) string { return strings.Replace(s, "/", zeroWidthSpace+"/", 1) })
+	text = mentionPattern().ReplaceAllStringFunc(text, func(s string) string { return strings.ReplaceAll(s, "@", "@"+zeroWidthSpace) })
+	return slashCommandPattern().ReplaceAllStringFunc(text, func(s string) string { return strings.Replace(s, "/", zeroWidthSpace+"/", 1) })
 }

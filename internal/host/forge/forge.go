@@ -11,12 +11,13 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
+	"path"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/pattern"
 	"reins/internal/base/retry"
 	"reins/internal/base/wake"
 	"reins/internal/core/run"
@@ -48,15 +49,21 @@ type Repo struct {
 	Repo     string `json:"repo"`
 }
 
-var repoPattern = regexp.MustCompile(`^([\w.-]+)/([\w./-]+)/([\w.-]+)$`)
+var (
+	providerName = pattern.New(`[\w.-]+`, 1, 64)
+	orgName      = pattern.New(`[\w./-]+`, 1, 256)
+	repoName     = pattern.New(`[\w.-]+`, 1, 128)
+)
 
 // ParseRepo parses provider/org/name. The org may contain slashes, as GitLab's subgroups do.
 func ParseRepo(text string) (Repo, bool) {
-	parts := repoPattern.FindStringSubmatch(text)
-	if parts == nil || len(parts[1]) > 64 || len(parts[2]) > 256 || len(parts[3]) > 128 || strings.Contains(text, "..") {
+	provider, rest, _ := strings.Cut(text, "/")
+	org, name := path.Split(rest)
+	org = strings.TrimSuffix(org, "/")
+	if !providerName.Match(provider) || !orgName.Match(org) || !repoName.Match(name) || strings.Contains(text, "..") {
 		return Repo{}, false
 	}
-	return Repo{Provider: parts[1], Org: parts[2], Repo: parts[3]}, true
+	return Repo{Provider: provider, Org: org, Repo: name}, true
 }
 
 // Path is the repository's path on its forge.
@@ -141,15 +148,14 @@ func (f *Forge) createOrUpdate(ctx context.Context, r Repo, req Request) (gjson.
 	if err != nil {
 		return list, err
 	}
-	body := map[string]string{"title": req.Title, f.bodyField: req.Body, f.baseField: req.Base}
 	for _, open := range list.Array() {
 		// GitLab also lists merge requests from forks that have a branch of the same name.
 		if open.Get("source_project_id").Int() == open.Get("target_project_id").Int() {
-			return f.call(ctx, f.updateMethod, fmt.Sprint(path, "/", open.Get(f.numberField).Int()), body)
+			req.Head = "" // an update cannot change the source branch
+			return f.call(ctx, f.updateMethod, fmt.Sprint(path, "/", open.Get(f.numberField).Int()), f.body(req))
 		}
 	}
-	body[f.headField] = req.Head
-	return f.call(ctx, http.MethodPost, path, body)
+	return f.call(ctx, http.MethodPost, path, f.body(req))
 }
 
 // apiError is a response from a forge with a status other than 2xx.

@@ -9,6 +9,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"reins/internal/base/wake"
 )
 
 const (
@@ -62,12 +64,10 @@ func runKeeper(pl plan, control *net.UnixConn) int {
 		}
 	}
 	k.killTree()
-	select {
-	case <-k.exited:
+	if wake.IsClosed(k.exited) {
 		return k.exitCode
-	default:
-		return 128 + int(syscall.SIGKILL)
 	}
+	return 128 + int(syscall.SIGKILL)
 }
 
 // hostListeners returns the listeners that Reins opened on the host for the Listen ports. An

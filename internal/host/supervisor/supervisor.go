@@ -75,14 +75,7 @@ type Child struct {
 }
 
 // Exited reports whether the child has ended.
-func (c *Child) Exited() bool {
-	select {
-	case <-c.Done():
-		return true
-	default:
-		return false
-	}
-}
+func (c *Child) Exited() bool { return wake.IsClosed(c.Done()) }
 
 // Dismiss stops a child without counting a failure. Release counts any other exit as one.
 func (c *Child) Dismiss(grace time.Duration) {

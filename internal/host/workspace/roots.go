@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 	"reins/internal/host/sandbox"
 )
@@ -64,7 +64,7 @@ func (r Roots) Shell(a run.Agent) Shell {
 	}}
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var variableName = pattern.Lazy(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Check validates the paths and env of an agent and of its MCP servers. It refuses paths through which
 // the agent could read the gateway's token and approve its own requests. It does not check that this
@@ -101,7 +101,7 @@ func (r Roots) MCPServerSettings(a run.Agent, name string) run.Agent {
 
 func (r Roots) checkAgent(a run.Agent) error {
 	for name := range a.Env {
-		if !variableName.MatchString(name) {
+		if !variableName().MatchString(name) {
 			return run.BadField("env", "%.80q is not a variable's name", name)
 		}
 	}

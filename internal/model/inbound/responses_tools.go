@@ -5,11 +5,11 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 	"reins/internal/model"
 )
@@ -119,7 +119,7 @@ func (b *toolset) add(namespace, about string, tool gjson.Result) error {
 	return nil
 }
 
-var invalidNameChar = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+var invalidNameChar = pattern.Lazy(`[^a-zA-Z0-9_-]`)
 
 // flatName joins a namespace and a name into a tool name that providers accept: at most 64 letters,
 // digits, _ and -.
@@ -127,10 +127,10 @@ func flatName(namespace, name string) string {
 	if namespace != "" && namespace != "functions" { // "functions" is the default namespace
 		name = namespace + "__" + name
 	}
-	if len(name) <= 64 && !invalidNameChar.MatchString(name) {
+	if len(name) <= 64 && !invalidNameChar().MatchString(name) {
 		return name
 	}
-	return fmt.Sprintf("%s_%.4x", invalidNameChar.ReplaceAllString(name[max(0, len(name)-55):], "_"), sha256.Sum256([]byte(name)))
+	return fmt.Sprintf("%s_%.4x", invalidNameChar().ReplaceAllString(name[max(0, len(name)-55):], "_"), sha256.Sum256([]byte(name)))
 }
 
 func (b *toolset) choice(v gjson.Result) (model.Choice, error) {

@@ -9,6 +9,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
 )
@@ -97,10 +98,8 @@ func withTerminal[Out any](
 // TerminalOutput implements sdk.Client.
 func (p *process) TerminalOutput(ctx context.Context, req sdk.TerminalOutputRequest) (sdk.TerminalOutputResponse, error) {
 	return withTerminal(ctx, p, req.SessionId, req.TerminalId, func(_ context.Context, _ *turn, term *terminal) (answer sdk.TerminalOutputResponse, _ error) {
-		select {
-		case <-term.done:
+		if wake.IsClosed(term.done) {
 			answer.ExitStatus = &sdk.TerminalExitStatus{ExitCode: &term.status}
-		default:
 		}
 		all := term.output.String()
 		answer.Output = run.Tail(all, term.limit)

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
+	"reins/internal/base/plaintext"
 	"reins/internal/core/auth"
 	"reins/internal/core/run"
 	"reins/internal/guard/bridge"
@@ -158,7 +158,7 @@ type outputWriter struct {
 	stream  func(string)
 	stop    context.CancelCauseFunc
 	text    strings.Builder
-	partial []byte
+	partial string
 }
 
 func (o *outputWriter) Write(p []byte) (int, error) {
@@ -166,23 +166,15 @@ func (o *outputWriter) Write(p []byte) (int, error) {
 		o.stop(run.Errorf(run.CodeAgentFailed, "the agent printed more than the limit of %d MiB: have it write long results to a file", maxOutputBytes>>20))
 		return len(p), nil
 	}
-	o.partial = append(o.partial, p...)
-	whole := len(o.partial)
-	for i := whole - 1; i >= max(0, whole-utf8.UTFMax); i-- {
-		if utf8.RuneStart(o.partial[i]) {
-			if !utf8.FullRune(o.partial[i:]) {
-				whole = i
-			}
-			break
-		}
-	}
-	o.add(o.partial[:whole])
-	o.partial = append(o.partial[:0], o.partial[whole:]...)
+	text := o.partial + string(p)
+	whole := len(text) - plaintext.PartialRuneLen(text)
+	o.add(text[:whole])
+	o.partial = text[whole:]
 	return len(p), nil
 }
 
-func (o *outputWriter) add(p []byte) {
-	text := strings.ToValidUTF8(string(p), "\uFFFD")
+func (o *outputWriter) add(text string) {
+	text = strings.ToValidUTF8(text, "\uFFFD")
 	o.text.WriteString(text)
 	o.stream(text)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/internal/core/run"
+	"reins/internal/wire/jobframe"
 )
 
 // maxApprovals limits how many approvals one job can request.
@@ -38,7 +39,7 @@ func (r *approvalRelay) start(ctx context.Context, id string) {
 		}
 	}
 	for _, q := range listed {
-		if !isApprovalID(q.ID) {
+		if !approvalIDPattern.Match(q.ID) {
 			r.fail(run.Errorf(run.CodeAgentUnavailable,
 				"the agent waits for an approval whose id does not match ^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$: update the agent"))
 			return
@@ -73,7 +74,7 @@ func (r *approvalRelay) relay(ctx context.Context, id string) error {
 		return nil // the agent is unreachable, or has withdrawn the request
 	}
 	// A request that is malformed, or belongs to another job, is denied without asking anyone.
-	decision := decisionBody{Decision: run.Denied, By: "reins"}
+	decision := jobframe.Decision{Decision: run.Denied, By: "reins"}
 	if intent, err := q.Intent(); err == nil && q.JobID == r.Job {
 		intent.Summary = q.Summary
 		intent.ExpiresAt, _ = time.Parse(time.RFC3339, gjson.ParseBytes(q.ExpiresAt).Str) // if absent, approvals.timeout applies

@@ -2,6 +2,7 @@ package job
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,19 +10,18 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
-	"reins/internal/host/forge"
 	"reins/internal/wire/bridgeapi"
+	"reins/internal/wire/jobframe"
 )
 
 const (
 	callTimeout      = 10 * time.Second
 	maxResponseBytes = 1 << 20
-	maxNameBytes     = 40 // of an error's code or field
 )
 
 // httpClient follows no redirects and uses no proxy, so an agent cannot send its requests to
@@ -61,8 +61,8 @@ func statusOf(err error) int {
 // An apiError's fields are kept only if they look like identifiers, so that no free text from the
 // agent reaches the run's error.
 var (
-	errorCodePattern = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
-	fieldNamePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.]*$`)
+	errorCodePattern = pattern.New(`[a-z][a-z0-9_]*`, 1, 40)
+	fieldNamePattern = pattern.New(`[A-Za-z][A-Za-z0-9_.]*`, 1, 40)
 )
 
 func (c client) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
@@ -86,12 +86,8 @@ func (c client) open(ctx context.Context, method, path string, body any) (io.Rea
 	defer func() { _ = resp.Body.Close() }()
 	e := &apiError{status: resp.StatusCode}
 	_ = json.NewDecoder(io.LimitReader(resp.Body, maxResponseBytes)).Decode(e)
-	if len(e.Code) > maxNameBytes || !errorCodePattern.MatchString(e.Code) {
-		e.Code = "refused"
-	}
-	if len(e.Field) > maxNameBytes || !fieldNamePattern.MatchString(e.Field) {
-		e.Field = ""
-	}
+	e.Code = cmp.Or(errorCodePattern.Filter(e.Code), "refused")
+	e.Field = fieldNamePattern.Filter(e.Field)
 	return nil, e
 }
 
@@ -115,25 +111,7 @@ func (c client) healthy(ctx context.Context) bool {
 	return c.call(ctx, http.MethodGet, "/health", nil, &health) == nil && health.Status == "up"
 }
 
-type jobBody struct {
-	JobID       string     `json:"jobId"`
-	TenantID    string     `json:"tenantId"`
-	WorkspaceID string     `json:"workspaceId"`
-	Kind        string     `json:"kind"`
-	Repo        forge.Repo `json:"repoRef"`
-	LLM         struct {
-		Alias string `json:"alias"`
-		Key   string `json:"key"`
-	} `json:"llm"`
-	Options    json.RawMessage `json:"options,omitempty"`
-	IncidentID string          `json:"incidentId,omitempty"`
-	Request    struct {
-		Text string `json:"text"`
-	} `json:"request"`
-	WorkspacePath string `json:"workspacePath"`
-}
-
-func (c client) submit(ctx context.Context, body jobBody) error {
+func (c client) submit(ctx context.Context, body jobframe.Request) error {
 	return c.call(ctx, http.MethodPost, "/jobs", body, nil)
 }
 
@@ -147,7 +125,7 @@ func (c client) frames(ctx context.Context, id string) (io.ReadCloser, error) {
 }
 
 func (c client) cancel(ctx context.Context, id, reason string) error {
-	return c.call(ctx, http.MethodPost, "/jobs/"+id+"/cancel", map[string]string{"reason": reason}, nil)
+	return c.call(ctx, http.MethodPost, "/jobs/"+id+"/cancel", jobframe.Cancel{Reason: reason}, nil)
 }
 
 // approvalRequest is an agent's request for approval.
@@ -170,11 +148,6 @@ func (c client) approval(ctx context.Context, id string) (q approvalRequest, err
 	return q, err
 }
 
-type decisionBody struct {
-	Decision run.ApprovalState `json:"decision"`
-	By       string            `json:"decidedBy"`
-}
-
-func (c client) decide(ctx context.Context, id string, decision decisionBody) error {
+func (c client) decide(ctx context.Context, id string, decision jobframe.Decision) error {
 	return c.call(ctx, http.MethodPost, "/approvals/"+url.PathEscape(id), decision, nil)
 }

@@ -35,7 +35,7 @@ type job struct {
 
 // execute submits the job and waits for its result. If ctx ends first, execute asks the agent to
 // cancel, and kills it after cancel_grace.
-func (j *job) execute(ctx context.Context, body jobBody) (*jobframe.Result, error) {
+func (j *job) execute(ctx context.Context, body jobframe.Request) (*jobframe.Result, error) {
 	// The stream must outlive ctx, because the agent confirms a cancel by sending a result on it.
 	streamCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, abort := context.WithCancelCause(ctx)
@@ -136,7 +136,7 @@ func (j *job) stop(ctx context.Context, cause error, frames <-chan frame) {
 }
 
 // submit posts the job, and repeats that while the agent is busy. The agent ignores a duplicate.
-func (j *job) submit(ctx context.Context, body jobBody) error {
+func (j *job) submit(ctx context.Context, body jobframe.Request) error {
 	for {
 		err := j.retry(ctx, func() error { return j.agent.submit(ctx, body) })
 		if statusOf(err) != http.StatusConflict || wake.Sleep(ctx, 500*time.Millisecond, j.agent.done()) != nil {

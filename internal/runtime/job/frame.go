@@ -2,10 +2,10 @@ package job
 
 import (
 	"encoding/json"
-	"regexp"
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 	"reins/internal/wire/bridgeapi"
 	"reins/internal/wire/jobframe"
@@ -28,9 +28,7 @@ type frame struct {
 	approvalID string
 }
 
-var approvalIDPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
-
-func isApprovalID(id string) bool { return len(id) <= 128 && approvalIDPattern.MatchString(id) }
+var approvalIDPattern = pattern.New(`[A-Za-z0-9][A-Za-z0-9_-]*`, 1, 128)
 
 // parseFrame copies the known fields of a frame, and leaves out any with the wrong type, range or
 // format. It drops a frame that belongs to another job, has an unknown type, or lacks its main field.
@@ -50,9 +48,7 @@ func (s scope) parseFrame(data []byte) (f frame, keep bool) {
 	switch kind {
 	case "job.event":
 		f.progress = jobframe.ParseProgress(p)
-		if id := p.Get("approvalId").Str; isApprovalID(id) {
-			f.approvalID = id
-		}
+		f.approvalID = approvalIDPattern.Filter(p.Get("approvalId").Str)
 		return f, f.progress.State != ""
 	case "job.result":
 		f.result = jobframe.ParseResult(p)

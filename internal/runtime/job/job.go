@@ -114,14 +114,14 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		defer r.Supervisor.Release(j.agent.child)
 	}
 
-	body := jobBody{
+	body := jobframe.Request{
 		JobID: j.Job, TenantID: j.Tenant, WorkspaceID: j.Workspace, WorkspacePath: string(r.Bridge.Roots.WorkspaceOf(task.Agent)),
 		Kind: cmp.Or(task.Run.Options.Job.Kind, "fix"), IncidentID: task.Run.Options.Job.IncidentID, Options: task.Run.Options.Job.Options,
 	}
 	body.Repo, _ = repoOf(task.Agent)
 	body.LLM.Alias = m.Alias
 	body.LLM.Key = auth.NewToken()
-	body.Request.Text, err = supervisor.MarkSubmitted(ctx, task, task.Prompt())
+	body.Prompt.Text, err = supervisor.MarkSubmitted(ctx, task, task.Prompt())
 	if err != nil {
 		return run.Result{}, err
 	}

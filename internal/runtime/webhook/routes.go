@@ -43,6 +43,10 @@ var httpStatus = map[run.Code]int{
 	run.CodeUnavailable: http.StatusServiceUnavailable,
 }
 
+type errorResponse struct {
+	Error string `json:"error"`
+}
+
 type statusResponse struct {
 	Status string               `json:"status"`
 	Reason store.CallbackStatus `json:"reason,omitempty"`
@@ -91,7 +95,7 @@ func (s *Service) Handler(route string) http.HandlerFunc {
 		code := http.StatusOK
 		if err != nil {
 			e := run.PublicError(err)
-			response = map[string]string{"error": e.Message}
+			response = errorResponse{e.Message}
 			code = cmp.Or(httpStatus[e.Code], http.StatusInternalServerError)
 		}
 		switch {

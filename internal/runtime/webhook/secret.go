@@ -79,8 +79,14 @@ func (s *Service) identify(ctx context.Context, presented string) (string, error
 	return stored.agent, err
 }
 
-// Rotate gives an agent a new secret, and revokes the old one at once. It also returns a connect
-// token, which gives a pull worker the agent's id, the secret and the gateway's URL.
+// connectInfo is the content of a connect token: all that a pull worker needs in order to poll.
+type connectInfo struct {
+	Agent  string `json:"a"`
+	Secret string `json:"s"`
+	URL    string `json:"u"`
+}
+
+// Rotate gives an agent a new secret and a connect token, and revokes the old secret at once.
 func (s *Service) Rotate(ctx context.Context, agent string) (text, connectToken string, err error) {
 	text = secretPrefix + randomAlphanumerics(48)
 	encrypted := newAEAD(s.opts.SecretKey).Seal(nil, nil, []byte(text), []byte(agent))
@@ -88,7 +94,7 @@ func (s *Service) Rotate(ctx context.Context, agent string) (text, connectToken 
 		return "", "", err
 	}
 	s.update(func() { s.rotations++ })
-	return text, base64.RawURLEncoding.EncodeToString(run.JSON(map[string]string{"a": agent, "s": text, "u": s.BaseURL})), nil
+	return text, base64.RawURLEncoding.EncodeToString(run.JSON(connectInfo{agent, text, s.BaseURL})), nil
 }
 
 func randomAlphanumerics(n int) string {

@@ -1,13 +1,13 @@
-// Package jobframe validates a job agent's progress and results against a fixed schema. Each field
-// is checked for type, range and format, so a report cannot carry free text such as source code.
-// The job runtime and the runner link both discard everything else.
+// Package jobframe has the messages of the job API, and validates a job agent's progress and
+// results against a fixed schema. Each field is checked for type, range and format, so a report
+// cannot carry free text such as source code. The job runtime and the runner link both discard
+// everything else.
 package jobframe
 
 import (
 	"cmp"
 	"math"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -81,14 +81,6 @@ func ParseResult(p gjson.Result) *Result {
 func OneOf(v gjson.Result, allowed ...string) string {
 	if i := slices.Index(allowed, v.Str); i >= 0 {
 		return allowed[i]
-	}
-	return ""
-}
-
-// Matching returns v's string if it matches the pattern, and otherwise "".
-func Matching(v gjson.Result, re *regexp.Regexp) string {
-	if re.MatchString(v.Str) {
-		return v.Str
 	}
 	return ""
 }
