@@ -93,7 +93,7 @@ func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error
 	if err != nil {
 		return result, err
 	}
-	if err := l.screenHistory(ctx); err != nil {
+	if err := l.sanitizeHistory(ctx); err != nil {
 		return result, err
 	}
 	if task.Checkpoint != nil {
@@ -111,10 +111,10 @@ func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error
 	return result, err
 }
 
-// screenHistory runs the leak check on users' messages, which are stored unredacted. It must come
+// sanitizeHistory runs the leak check on users' messages, which are stored unredacted. It must come
 // before compaction, which could cut a credential in half. A blocked message fails the run only if
 // it is the run's own; an earlier one is replaced by a placeholder.
-func (l *loop) screenHistory(ctx context.Context) error {
+func (l *loop) sanitizeHistory(ctx context.Context) error {
 	withhold(l.history, run.CodeLeak)
 	for _, m := range l.history {
 		for i, b := range m.Blocks {

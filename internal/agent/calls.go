@@ -85,7 +85,7 @@ func (l *loop) callParallel(ctx context.Context, calls []run.Block) error {
 		if failed {
 			text = "Error: " + results[i].err.Error()
 		}
-		// Screen before truncating, which could leave half of a credential.
+		// Sanitize before truncating, which could leave half of a credential.
 		text, err := l.task.Guard.Sanitize(ctx, text)
 		if run.CodeOf(err) == run.CodeLeak {
 			text = "Error: the call was made, but its result holds a credential and is withheld"

@@ -67,11 +67,11 @@ func (v view) latestSummary(history []run.Message) string {
 	} else if !v.noTools {
 		return history[i].Text()
 	}
-	var notes guestSummary
+	var summary guestSummary
 	for _, b := range history[i].Blocks {
-		_ = json.Unmarshal(b.Opaque, &notes)
+		_ = json.Unmarshal(b.Opaque, &summary)
 	}
-	return notes.Text
+	return summary.Text
 }
 
 // summaryFirst puts the latest summary before the messages that it kept.

@@ -251,12 +251,12 @@ func toolName(name string) string {
 	return "unknown_tool"
 }
 
-func (w anthropicCodec) decode(r *reply, data gjson.Result) error {
+func (c anthropicCodec) decode(r *reply, data gjson.Result) error {
 	switch data.Get("type").Str {
 	case "message": // not streamed
-		w.readUsage(r, data)
+		c.readUsage(r, data)
 		for i, block := range data.Get("content").Array() {
-			p := w.openBlock(r, int64(i), block)
+			p := c.openBlock(r, int64(i), block)
 			if p.kind == run.BlockToolCall {
 				r.write(p, block.Get("input").Raw)
 			}
@@ -264,9 +264,9 @@ func (w anthropicCodec) decode(r *reply, data gjson.Result) error {
 		r.stop = anthropicStop(data.Get("stop_reason").Str)
 		r.done = true
 	case "message_start":
-		w.readUsage(r, data.Get("message"))
+		c.readUsage(r, data.Get("message"))
 	case "content_block_start":
-		w.openBlock(r, data.Get("index").Int(), data.Get("content_block"))
+		c.openBlock(r, data.Get("index").Int(), data.Get("content_block"))
 	case "content_block_delta":
 		index := data.Get("index").Int()
 		delta := data.Get("delta")
@@ -279,7 +279,7 @@ func (w anthropicCodec) decode(r *reply, data gjson.Result) error {
 		p.signature += signature
 		r.size += len(signature)
 	case "message_delta":
-		w.readUsage(r, data)
+		c.readUsage(r, data)
 		r.stop = anthropicStop(data.Get("delta.stop_reason").Str)
 	case "message_stop":
 		r.done = true

@@ -115,27 +115,27 @@ func (x *exchange) close(succeeded bool) {
 }
 
 // attempt makes one request. The returned usage must be charged even if the attempt failed.
-func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText func(string)) (message run.Message, usage run.Usage, f *attemptError) {
+func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText func(string)) (message run.Message, _ run.Usage, failure *attemptError) {
 	r := &reply{onText: onText}
 	x, err := m.post(ctx, codecFor(m.provider.API).path(), body, nil, 0)
-	defer func() { x.close(f == nil) }()
+	defer func() { x.close(failure == nil) }()
 	if err != nil {
 		return message, m.measureUsage(x, req.Tokens(), r, false), &attemptError{message: "did not answer: " + x.cause(err)}
 	}
 	if x.StatusCode != http.StatusOK {
 		response, _ := io.ReadAll(io.LimitReader(x, 64<<10))
-		return message, usage, classifyError(x.StatusCode, x.Header, m.redactKey(string(response)))
+		return message, run.Usage{}, classifyError(x.StatusCode, x.Header, m.redactKey(string(response)))
 	}
 	err = m.readEvents(x, r, func(event sse.Event, _ bool) error { return m.decodeEvent(r, event) })
 	if err == nil {
 		r.thinkTags.flush(r)
 		message, err = r.message(req.Messages)
 	}
-	f, _ = errors.AsType[*attemptError](err)
-	if f == nil && err != nil {
-		f = &attemptError{message: "failed: " + x.cause(err)}
+	failure, _ = errors.AsType[*attemptError](err)
+	if failure == nil && err != nil {
+		failure = &attemptError{message: "failed: " + x.cause(err)}
 	}
-	return message, m.measureUsage(x, req.Tokens(), r, err == nil), f
+	return message, m.measureUsage(x, req.Tokens(), r, err == nil), failure
 }
 
 // readEvents calls handle for each event of a stream until the reply is done. If the server sends a

@@ -29,7 +29,7 @@ type Listener interface {
 	Say(delta string)
 	// Notify reports a warning or a retry. After a retry, the text so far must be discarded.
 	Notify(ctx context.Context, kind run.NoticeKind, message string) error
-	// Each attempt is admitted by the gate, and is charged even if it fails.
+	// The gate reserves budget for each attempt, and charges it even if the attempt fails.
 	run.ModelGate
 }
 
@@ -60,22 +60,22 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 		if err := waitForRetry(ctx, c, failure, l); err != nil {
 			return run.Message{}, err
 		}
-		message, f, err := c.call(ctx, req, l)
-		if f == nil || err != nil {
+		message, attemptErr, err := c.call(ctx, req, l)
+		if attemptErr == nil || err != nil {
 			return message, err
 		}
-		failure = run.Errorf(run.CodeModelUnavailable, "model %s %s", c.Alias, c.redactKey(f.message))
+		failure = run.Errorf(run.CodeModelUnavailable, "model %s %s", c.Alias, c.redactKey(attemptErr.message))
 		c.tries++
 		// The delay quadruples with each try, so that a few tries span a longer outage.
-		c.retryAt = time.Now().Add(max(f.wait, m.catalog.backoff.Delay(2*(c.tries-1))))
-		switch f.kind {
+		c.retryAt = time.Now().Add(max(attemptErr.wait, m.catalog.backoff.Delay(2*(c.tries-1))))
+		switch attemptErr.kind {
 		case rejected:
 			return message, run.Errorf(run.CodeModelRejected, "%s", failure.Message)
 		case overflow:
-			c.learnWindow(f.window)
+			c.learnWindow(attemptErr.window)
 			return message, run.Errorf(run.CodeContextOverflow, "%s", failure.Message)
 		case unavailable:
-			if f.status == http.StatusPaymentRequired && f.mentions("budget") { // the provider is a Reins bridge
+			if attemptErr.status == http.StatusPaymentRequired && attemptErr.mentions("budget") { // the provider is a Reins bridge
 				failure.Code = run.CodeBudgetExceeded
 			}
 		case rateLimited:
@@ -85,7 +85,7 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 				return message, tryLater(failure, c.wait())
 			}
 		}
-		if f.kind == unavailable || c.tries == maxTries {
+		if attemptErr.kind == unavailable || c.tries == maxTries {
 			left = slices.DeleteFunc(left, func(other *candidate) bool { return other == c })
 		}
 	}
@@ -153,9 +153,9 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 			l.Charge(reservation, run.Usage{})
 			return run.Message{}, nil, err
 		}
-		message, usage, f := m.attempt(ctx, req, body, l.Say)
+		message, usage, failure := m.attempt(ctx, req, body, l.Say)
 		l.Charge(reservation, usage)
-		if f == nil {
+		if failure == nil {
 			message.Model = t.ref
 			message.Usage = usage
 			return m.finishReply(ctx, req, message, t, l)
@@ -163,9 +163,9 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 		if ctx.Err() != nil {
 			return run.Message{}, nil, context.Cause(ctx)
 		}
-		i := slices.IndexFunc(hints, func(s quirkHint) bool { return !t.has(s.quirk) && f.mentions(s.words...) })
-		if f.kind != rejected || i < 0 {
-			return run.Message{}, f, nil
+		i := slices.IndexFunc(hints, func(hint quirkHint) bool { return !t.has(hint.quirk) && failure.mentions(hint.words...) })
+		if failure.kind != rejected || i < 0 {
+			return run.Message{}, failure, nil
 		}
 		t.quirks |= hints[i].quirk
 	}

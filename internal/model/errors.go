@@ -35,10 +35,10 @@ const (
 	overflow                     // the request is larger than the context
 )
 
-func (f *attemptError) Error() string { return f.message }
+func (e *attemptError) Error() string { return e.message }
 
-func (f *attemptError) mentions(words ...string) bool {
-	return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(f.body, w) })
+func (e *attemptError) mentions(words ...string) bool {
+	return slices.ContainsFunc(words, func(w string) bool { return strings.Contains(e.body, w) })
 }
 
 var statedWindow = pattern.Lazy(`(?:context length (?:is|of)(?: only)? |"n_ctx": ?|tokens > |tokens allowed \()(\d+)`)
@@ -51,42 +51,42 @@ func classifyError(status int, header http.Header, body string) *attemptError {
 		doc = doc.Get("0")
 	}
 	response := cmp.Or(doc.Get("error.message").Str, doc.Get("error").Str, doc.Get("message").Str, doc.Get("detail").Str, body)
-	f := &attemptError{status: status, body: strings.ToLower(body + " " + response), wait: min(retry.After(header), time.Hour)}
-	f.message = "reported an error: " + excerpt(response)
+	e := &attemptError{status: status, body: strings.ToLower(body + " " + response), wait: min(retry.After(header), time.Hour)}
+	e.message = "reported an error: " + excerpt(response)
 	if status != 0 {
-		f.message = "answered " + strconv.Itoa(status) + ": " + excerpt(response)
-	} else if f.mentions("rate_limit") {
+		e.message = "answered " + strconv.Itoa(status) + ": " + excerpt(response)
+	} else if e.mentions("rate_limit") {
 		status = http.StatusTooManyRequests
-	} else if f.mentions("invalid_request_error") {
+	} else if e.mentions("invalid_request_error") {
 		status = http.StatusBadRequest
 	} else {
 		status = int(cmp.Or(doc.Get("error.code").Int(), doc.Get("code").Int()))
 	}
 
 	switch {
-	case f.mentions("insufficient_quota", "credit balance", "credit_balance", "spend_limit", "usage limits", "api key not valid"):
-		f.kind = unavailable
+	case e.mentions("insufficient_quota", "credit balance", "credit_balance", "spend_limit", "usage limits", "api key not valid"):
+		e.kind = unavailable
 	case status == http.StatusTooManyRequests:
-		f.kind = rateLimited
-	case status == http.StatusRequestEntityTooLarge, f.mentions("context_length_exceeded", "context length", "context window", "context size",
+		e.kind = rateLimited
+	case status == http.StatusRequestEntityTooLarge, e.mentions("context_length_exceeded", "context length", "context window", "context size",
 		"context limit", "exceed_context_size", "prompt is too long", "maximum number of tokens allowed", "maximum model length"):
-		f.kind = overflow
-		if m := statedWindow().FindStringSubmatch(f.body); m != nil {
-			f.window, _ = strconv.Atoi(m[1])
+		e.kind = overflow
+		if m := statedWindow().FindStringSubmatch(e.body); m != nil {
+			e.window, _ = strconv.Atoi(m[1])
 		}
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
-		f.kind = unavailable
-		f.message += " (check the provider's api_key)"
+		e.kind = unavailable
+		e.message += " (check the provider's api_key)"
 	case status == http.StatusNotFound, status/100 == 3:
-		f.kind = unavailable
-		f.message += " (check the provider's base_url and the model's name, which REINS_MODEL sets where there is no config)"
+		e.kind = unavailable
+		e.message += " (check the provider's base_url and the model's name, which REINS_MODEL sets where there is no config)"
 	case status == http.StatusPaymentRequired:
-		f.kind = unavailable
+		e.kind = unavailable
 	case status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusConflict,
-		f.mentions("--jinja", "image input is not supported"): // llama.cpp gives these a 500
-		f.kind = rejected
+		e.mentions("--jinja", "image input is not supported"): // llama.cpp gives these a 500
+		e.kind = rejected
 	}
-	return f
+	return e
 }
 
 // excerpt shortens a server's message to one line for display.

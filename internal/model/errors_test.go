@@ -45,7 +45,7 @@ func TestRetryableErrorsAreRetried(t *testing.T) {
 	})
 }
 
-func TestAStalledServerIsGivenUp(t *testing.T) {
+func TestAStalledServerTimesOut(t *testing.T) {
 	bothAPIs(t, func(t *testing.T, api model.API) {
 		for _, script := range []modeltest.Script{
 			modeltest.Sequence(modeltest.Turn{Text: "so", Hold: make(chan struct{})}),
@@ -67,7 +67,7 @@ func TestCancellingHangsUp(t *testing.T) {
 	})
 }
 
-func TestWhatARefusalLeadsTo(t *testing.T) {
+func TestHowProviderErrorsAreHandled(t *testing.T) {
 	for _, c := range []struct {
 		status      int
 		body        string

@@ -35,22 +35,22 @@ type ProviderError struct {
 	RetryAfter time.Duration
 }
 
-func (f *ProviderError) Error() string { return f.Message }
+func (e *ProviderError) Error() string { return e.Message }
 
-func (m *Model) providerError(f *attemptError) error {
-	status := f.status
+func (m *Model) providerError(e *attemptError) error {
+	status := e.status
 	if status < http.StatusBadRequest {
 		status = http.StatusBadGateway
 	}
-	return &ProviderError{Status: status, Message: "model " + m.Alias + " " + m.redactKey(f.message), RetryAfter: f.wait}
+	return &ProviderError{Status: status, Message: "model " + m.Alias + " " + m.redactKey(e.message), RetryAfter: e.wait}
 }
 
 // CompleteOnce is like Complete, but without retries or fallbacks. A provider's error is returned as a
-// *Failure.
+// *ProviderError.
 func (m *Model) CompleteOnce(ctx context.Context, req Request, l Listener) (run.Message, error) {
-	message, f, err := m.call(ctx, req, l)
-	if f != nil {
-		err = m.providerError(f)
+	message, failure, err := m.call(ctx, req, l)
+	if failure != nil {
+		err = m.providerError(failure)
 	}
 	return message, err
 }
@@ -68,7 +68,7 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 	}
 	var used run.Usage
 	defer func() { gate.Charge(reservation, used) }()
-	body, header, err := raw.screen(ctx, gate, m, int(reservation.Usage.OutputTokens)/raw.choices)
+	body, header, err := raw.sanitize(ctx, gate, m, int(reservation.Usage.OutputTokens)/raw.choices)
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, s
 	if m.provider.API != Anthropic {
 		return sink.Whole(http.StatusOK, nil, []byte(`{"input_tokens":`+strconv.Itoa(raw.Tokens())+`}`))
 	}
-	body, header, err := raw.screen(ctx, gate, m, 0)
+	body, header, err := raw.sanitize(ctx, gate, m, 0)
 	if err != nil {
 		return err
 	}

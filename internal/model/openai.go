@@ -209,7 +209,7 @@ func openAIID(id string) string {
 	return hashedID(id)
 }
 
-func (w openAICodec) decode(r *reply, data gjson.Result) error {
+func (c openAICodec) decode(r *reply, data gjson.Result) error {
 	if usage := data.Get("usage"); usage.IsObject() {
 		prompt := tokenCount(usage, "prompt_tokens")
 		cached := min(prompt, max(tokenCount(usage, "prompt_tokens_details.cached_tokens"), tokenCount(usage, "prompt_cache_hit_tokens")))
@@ -235,7 +235,7 @@ func (w openAICodec) decode(r *reply, data gjson.Result) error {
 		r.extend(run.BlockText, refusal)
 	}
 	for _, call := range delta.Get("tool_calls").Array() {
-		w.addCall(r, call)
+		c.addCall(r, call)
 	}
 	switch reason := choice.Get("finish_reason").Str; reason {
 	case "":

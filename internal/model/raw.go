@@ -142,8 +142,8 @@ func (r *Raw) Tokens() int {
 	return size/BytesPerToken + images*tokensPerImage
 }
 
-// screen returns the body and headers to send to the provider, after the leak check.
-func (r *Raw) screen(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
+// sanitize returns the body and headers to send to the provider, after the leak check.
+func (r *Raw) sanitize(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
 	body, err = gate.SanitizeJSON(ctx, r.rewrite(m, maxOutput))
 	if err != nil || len(r.header) == 0 {
 		return body, nil, err

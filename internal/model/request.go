@@ -108,7 +108,7 @@ func (t target) has(q quirk) bool { return t.quirks&q != 0 }
 // codec encodes the requests and decodes the replies of one API.
 type codec interface {
 	path() string
-	encode(Request, target) (body []byte, suspects []quirkHint)
+	encode(Request, target) (body []byte, hints []quirkHint)
 	// decode adds one event of a stream, or a whole response, to the reply.
 	decode(r *reply, data gjson.Result) error
 }

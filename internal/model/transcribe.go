@@ -42,7 +42,7 @@ func (c *Catalog) Transcriber(t Transcription, p Provider) *Transcriber {
 	return &Transcriber{t, &Model{settings: Settings{Provider: t.Provider}, name: t.Name, provider: p, catalog: c}}
 }
 
-// Transcribe returns the text of a recording. Each attempt is admitted and charged by the gate.
+// Transcribe returns the text of a recording. The gate reserves and charges budget for each attempt.
 func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate run.ModelGate) (string, error) {
 	clip := audio.Prepare(recording)
 	call := run.Call{Model: t.model.Ref(), InputTokens: int(math.Ceil(clip.Seconds)) * tokensPerSecond}
@@ -54,14 +54,14 @@ func (t *Transcriber) Transcribe(ctx context.Context, recording run.File, gate r
 		if err != nil {
 			return "", err
 		}
-		text, usage, f := t.attempt(ctx, clip)
+		text, usage, failure := t.attempt(ctx, clip)
 		gate.Charge(reservation, usage)
-		if f == nil {
+		if failure == nil {
 			return text, nil
 		}
-		wait := max(f.wait, t.model.catalog.backoff.Delay(0))
-		if !again || f.kind != retryable && f.kind != rateLimited || wait > maxTranscriptionWait {
-			return "", run.Errorf(run.CodeModelUnavailable, "model %s %s", t.settings.Name, t.model.redactKey(f.message))
+		wait := max(failure.wait, t.model.catalog.backoff.Delay(0))
+		if !again || failure.kind != retryable && failure.kind != rateLimited || wait > maxTranscriptionWait {
+			return "", run.Errorf(run.CodeModelUnavailable, "model %s %s", t.settings.Name, t.model.redactKey(failure.message))
 		}
 		if err := wake.Sleep(ctx, wait, nil); err != nil {
 			return "", err
@@ -76,10 +76,10 @@ func (t *Transcriber) cost(seconds float64) float64 {
 	return math.Ceil(seconds) / 60 * *t.settings.PricePerMinute
 }
 
-func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string, usage run.Usage, f *attemptError) {
+func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string, usage run.Usage, failure *attemptError) {
 	body, header := t.encodeForm(clip)
 	x, err := t.model.post(ctx, "/audio/transcriptions", body, header, 0)
-	defer func() { x.close(f == nil) }()
+	defer func() { x.close(failure == nil) }()
 	var response []byte
 	if err == nil {
 		response, err = io.ReadAll(io.LimitReader(x, maxTranscriptBytes))

@@ -178,10 +178,10 @@ func (c *bridgeClient) Run(ctx context.Context, line string, timeout time.Durati
 	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(timeout.Seconds())})
 }
 
-// runProjectCommand runs the setup or test command. vital tells the bridge that the job ends if the
+// runProjectCommand runs the setup or test command. required tells the bridge that the job ends if the
 // command fails.
-func (c *bridgeClient) runProjectCommand(ctx context.Context, line string, vital bool) (workspace.Output, error) {
-	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(workspace.MaxTimeout.Seconds()), Required: vital})
+func (c *bridgeClient) runProjectCommand(ctx context.Context, line string, required bool) (workspace.Output, error) {
+	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(workspace.MaxTimeout.Seconds()), Required: required})
 }
 
 func (c *bridgeClient) command(ctx context.Context, req bridgeapi.WorkspaceRequest) (workspace.Output, error) {

@@ -64,7 +64,7 @@ func parseTestCounts(output string) *testCounts {
 // failureExcerpt returns the start and end of a failed test run's output, without colours or the
 // lines about passing Go tests.
 func failureExcerpt(output string) string {
-	ends := workspace.HeadTailBuffer{Limit: 16 << 10}
-	_, _ = ends.Write(passingTestLines().ReplaceAll(ansiColour().ReplaceAll([]byte(output), nil), nil))
-	return ends.String()
+	excerpt := workspace.HeadTailBuffer{Limit: 16 << 10}
+	_, _ = excerpt.Write(passingTestLines().ReplaceAll(ansiColour().ReplaceAll([]byte(output), nil), nil))
+	return excerpt.String()
 }

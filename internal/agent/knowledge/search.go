@@ -21,13 +21,13 @@ const (
 	maxNotesBytes = 32 << 20
 )
 
-func (n *notes) Search(ctx context.Context, permitted run.Intent, query string) (string, error) {
+func (n *notes) Search(ctx context.Context, authorized run.Intent, query string) (string, error) {
 	terms := queryTerms(run.Head(query, 1000))
 	if len(terms) == 0 {
 		return "", errors.New("the query has no words")
 	}
 	fileRanking, historyRanking := newRanking(terms), newRanking(terms)
-	warnings := n.searchFiles(ctx, permitted, fileRanking)
+	warnings := n.searchFiles(ctx, authorized, fileRanking)
 	if more, err := n.searchHistory(ctx, historyRanking); err != nil {
 		return "", err
 	} else if more {
@@ -36,7 +36,7 @@ func (n *notes) Search(ctx context.Context, permitted run.Intent, query string) 
 	var lines []string
 	for _, r := range []*ranking{fileRanking, historyRanking} {
 		for _, h := range r.best() {
-			// Screen before making the excerpt, which could leave half of a credential.
+			// Sanitize before making the excerpt, which could leave half of a credential.
 			text, err := n.task.Guard.Sanitize(ctx, h.text)
 			if run.CodeOf(err) == run.CodeLeak {
 				text = "(withheld, since it holds a credential)"
@@ -57,7 +57,7 @@ func (n *notes) Search(ctx context.Context, permitted run.Intent, query string) 
 
 // searchFiles ranks the audience's Markdown files, and returns a warning for whatever it could not
 // search.
-func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *ranking) (warnings []string) {
+func (n *notes) searchFiles(ctx context.Context, authorized run.Intent, r *ranking) (warnings []string) {
 	var files []workspace.Path
 	var more bool
 	w, dir, err := resolveFor(n.Roots, n.task.Agent, n.who, n.who.NotesDir())
@@ -69,8 +69,8 @@ func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *rankin
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		warnings = append(warnings, "not searched: "+err.Error())
 	}
-	if _, lasting, err := resolveFor(n.Roots, n.task.Agent, n.who, n.who.MemoryFile()); err == nil && !slices.Contains(files, lasting) {
-		files = slices.Insert(files, 0, lasting)
+	if _, memoryFile, err := resolveFor(n.Roots, n.task.Agent, n.who, n.who.MemoryFile()); err == nil && !slices.Contains(files, memoryFile) {
+		files = slices.Insert(files, 0, memoryFile)
 	}
 	size := 0
 	for i, file := range files {
@@ -78,7 +78,7 @@ func (n *notes) searchFiles(ctx context.Context, permitted run.Intent, r *rankin
 			more = true
 			break
 		}
-		if !n.task.Guard.Covers(permitted, string(file)) {
+		if !n.task.Guard.Covers(authorized, string(file)) {
 			warnings = append(warnings, fmt.Sprintf("not searched: policy denies %s, or asks about it", file))
 			continue
 		}

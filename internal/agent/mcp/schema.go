@@ -44,11 +44,11 @@ type schema struct {
 // typeList is the value of the "type" keyword. A single type is encoded as a string.
 type typeList []string
 
-func (k typeList) MarshalJSON() ([]byte, error) {
-	if len(k) == 1 {
-		return json.Marshal(k[0])
+func (t typeList) MarshalJSON() ([]byte, error) {
+	if len(t) == 1 {
+		return json.Marshal(t[0])
 	}
-	return json.Marshal([]string(k))
+	return json.Marshal([]string(t))
 }
 
 // portableSchema rewrites a tool's input schema, dropping the deepest levels until it fits the size

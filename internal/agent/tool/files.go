@@ -270,7 +270,7 @@ type filteredFolder struct {
 	who audience.Audience
 }
 
-func (s filteredFolder) List(ctx context.Context, dir workspace.Path, recursive bool) ([]workspace.Entry, bool, error) {
-	entries, more, err := s.Folder.List(ctx, dir, recursive)
-	return slices.DeleteFunc(entries, func(e workspace.Entry) bool { return s.who.Hides(string(e.Path)) }), more, err
+func (f filteredFolder) List(ctx context.Context, dir workspace.Path, recursive bool) ([]workspace.Entry, bool, error) {
+	entries, more, err := f.Folder.List(ctx, dir, recursive)
+	return slices.DeleteFunc(entries, func(e workspace.Entry) bool { return f.who.Hides(string(e.Path)) }), more, err
 }

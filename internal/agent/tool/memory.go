@@ -27,8 +27,8 @@ type Notes interface {
 	// File returns the file that a note would be added to.
 	File(daily bool) (workspace.Path, error)
 	Add(ctx context.Context, file workspace.Path, text string) error
-	// Search reads only the files that the permitted intent covers.
-	Search(ctx context.Context, permitted run.Intent, query string) (string, error)
+	// Search reads only the files that the authorized intent covers.
+	Search(ctx context.Context, authorized run.Intent, query string) (string, error)
 }
 
 type queryInput struct {

@@ -129,13 +129,13 @@ func scheduleLine(s run.Schedule) string {
 
 // intent describes a request with its time as written, such as "10m", so that the summary is the
 // same when the call is planned again after a crash.
-func (in scheduleInput) intent(s run.Schedule, routine bool) run.Intent {
+func (in scheduleInput) intent(s run.Schedule, allowByDefault bool) run.Intent {
 	when := s.Describe()
 	if in.At != "" {
 		when = fmt.Sprintf("once, %s (%s)", in.At, s.Timezone)
 	}
 	summary := fmt.Sprintf("%s schedule %q: %s\n\n%s", in.Action, s.Name, when, s.Message)
-	return run.Intent{Action: run.ActionSchedule, AllowByDefault: routine, Summary: summary}
+	return run.Intent{Action: run.ActionSchedule, AllowByDefault: allowByDefault, Summary: summary}
 }
 
 func (p schedulePlanner) add(in scheduleInput) (Plan, error) {
@@ -186,8 +186,8 @@ func (p schedulePlanner) change(ctx context.Context, in scheduleInput) (Plan, er
 		return p.scheduler.Retime(s, in.Cron, in.Every, in.At, in.Timezone)
 	}
 	draft, err := p.scheduler.Revise(current, edit)
-	routine := isCreator && (in.Action == "pause" || !draft.Repeats())
-	return Plan{Intent: in.intent(draft, routine), Do: func(ctx context.Context) (string, error) {
+	allowByDefault := isCreator && (in.Action == "pause" || !draft.Repeats())
+	return Plan{Intent: in.intent(draft, allowByDefault), Do: func(ctx context.Context) (string, error) {
 		s, err := p.scheduler.Update(ctx, current.ID, edit)
 		return "Now " + scheduleLine(s), err
 	}}, err

@@ -9,14 +9,14 @@ import (
 
 var currentTime = toolSpec("current_time", "Get the time and your time zone.", optional("zone", "string", "another, such as Asia/Tokyo"))
 
-type clockInput struct {
+type timeInput struct {
 	Zone string `json:"zone"`
 }
 
 // CurrentTime returns the tool that tells the time. Putting the time in the prompt would defeat the
 // provider's prompt cache.
 func CurrentTime(own *time.Location) Tool {
-	return newTool(currentTime, true, func(in clockInput) (_ Plan, err error) {
+	return newTool(currentTime, true, func(in timeInput) (_ Plan, err error) {
 		zone := own
 		if in.Zone != "" {
 			zone, err = run.Zone(in.Zone)

@@ -98,8 +98,8 @@ func (n *lenientInt) UnmarshalJSON(data []byte) error {
 // lenientBool is a boolean that may also be written in quotes.
 type lenientBool bool
 
-func (f *lenientBool) UnmarshalJSON(data []byte) error {
-	*f = lenientBool(gjson.ParseBytes(data).Bool())
+func (b *lenientBool) UnmarshalJSON(data []byte) error {
+	*b = lenientBool(gjson.ParseBytes(data).Bool())
 	return nil
 }
 

@@ -23,8 +23,8 @@ type webSearchInput struct {
 	Within string     `json:"within"`
 }
 
-// WebSearch returns the tool that searches the web. screen is the leak check.
-func WebSearch(service search.Client, screen func(context.Context, string) (string, error)) Tool {
+// WebSearch returns the tool that searches the web. sanitize is the leak check.
+func WebSearch(service search.Client, sanitize func(context.Context, string) (string, error)) Tool {
 	return newTool(webSearch, true, func(in webSearchInput) (Plan, error) {
 		within := strings.TrimPrefix(strings.ToLower(in.Within), "past ")
 		q := search.Query{Text: strings.TrimSpace(in.Query), Count: cmp.Or(int(in.Count), 5), Within: within}
@@ -37,7 +37,7 @@ func WebSearch(service search.Client, screen func(context.Context, string) (stri
 			// The operator agreed to searches by configuring the service.
 			Intent: run.Intent{Action: run.ActionSearchWeb, AllowByDefault: true, Summary: "search the web for " + q.Text},
 			Do: func(ctx context.Context) (_ string, err error) {
-				q.Text, err = screen(ctx, q.Text)
+				q.Text, err = sanitize(ctx, q.Text)
 				if err != nil {
 					return "", err
 				}

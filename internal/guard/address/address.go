@@ -31,7 +31,7 @@ func refusalf(format string, args ...any) error {
 
 // Guard decides which addresses a request may reach. The zero value allows only public addresses.
 type Guard struct {
-	// AllowPrivate admits loopback and private networks. Link-local, metadata
+	// AllowPrivate allows loopback and private networks. Link-local, metadata
 	// and other special addresses stay refused.
 	AllowPrivate bool
 	// ConfigKey is the name of the config key that sets AllowPrivate. Errors mention it.

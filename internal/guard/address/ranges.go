@@ -14,7 +14,7 @@ const (
 // ranges lists the addresses that are not public. The first match wins.
 var ranges = []struct {
 	prefix netip.Prefix
-	reach  addressClass
+	class  addressClass
 }{
 	{netip.MustParsePrefix("::1/128"), private},
 
@@ -56,7 +56,7 @@ func classify(addr netip.Addr) addressClass {
 	addr = unwrapIPv4(addr)
 	for _, r := range ranges {
 		if r.prefix.Contains(addr) {
-			return r.reach
+			return r.class
 		}
 	}
 	return public

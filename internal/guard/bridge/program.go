@@ -44,7 +44,7 @@ func (b *Bridge) LaunchSettings(a run.Agent, key string) (supervisor.Launch, err
 	}, nil
 }
 
-// OpenForProgram opens a lease on the model routes for a program started with Launch's settings. Such a
+// OpenForProgram opens a lease on the model routes for a program started with LaunchSettings. Such a
 // program may retry a refused call forever, so a refusal by the guard cancels the returned context.
 func (b *Bridge) OpenForProgram(ctx context.Context, task run.Task, key string) (context.Context, *Lease) {
 	ctx, stop := context.WithCancelCause(ctx)

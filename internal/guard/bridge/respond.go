@@ -121,11 +121,11 @@ func (r *responder) writeError(err error) {
 	e := run.PublicError(err)
 	header := http.Header{}
 	status := cmp.Or(statusByCode[e.Code], http.StatusInternalServerError)
-	if f, ok := errors.AsType[*model.ProviderError](err); ok {
-		e = run.Errorf(run.CodeModelUnavailable, "%s", f.Message)
-		status = f.Status
-		if f.RetryAfter > 0 {
-			header.Set("Retry-After", strconv.Itoa(int(math.Ceil(f.RetryAfter.Seconds()))))
+	if providerErr, ok := errors.AsType[*model.ProviderError](err); ok {
+		e = run.Errorf(run.CodeModelUnavailable, "%s", providerErr.Message)
+		status = providerErr.Status
+		if providerErr.RetryAfter > 0 {
+			header.Set("Retry-After", strconv.Itoa(int(math.Ceil(providerErr.RetryAfter.Seconds()))))
 		}
 	}
 	if e.Code == run.CodeUnauthorized { // abort may have left an expired deadline on the connection

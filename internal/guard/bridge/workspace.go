@@ -42,7 +42,7 @@ func (r *request) withPath(name string, action run.Action, tool, detail string, 
 	if tool == deleteTool {
 		resolve = workspace.Workspace.ResolveEntry
 	}
-	w, p, err := r.bridge.Roots.ResolvePermitted(r.agent(), name, resolve, func(p workspace.Path) error {
+	w, p, err := r.bridge.Roots.ResolveAuthorized(r.agent(), name, resolve, func(p workspace.Path) error {
 		summary := strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)
 		return r.task.Guard.Authorize(r.ctx, run.NewID(), run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary})
 	})
@@ -132,7 +132,7 @@ func (r *request) recordCommandFailure(line string, out workspace.Output) {
 	if out.TimedOut {
 		how = "ran out of time"
 	}
-	// Screen both texts before shortening them, because the leak check cannot recognise a truncated
+	// Sanitize both texts before shortening them, because the leak check cannot recognise a truncated
 	// credential.
 	line, lineErr := r.task.Guard.Sanitize(r.ctx, line)
 	text, textErr := r.task.Guard.Sanitize(r.ctx, out.Text)

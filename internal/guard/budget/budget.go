@@ -35,7 +35,7 @@ func Check(b run.Budget) error {
 }
 
 // Decide returns the usage to reserve for a call, which is the call's worst case, or that of a
-// batch if call.Times asks for one. If the worst case does not fit, Decide lowers the output limit
+// batch if call.BatchSize asks for one. If the worst case does not fit, Decide lowers the output limit
 // as far as call.MinOutput. It returns ErrReserved if only other calls' reservations are in the
 // way.
 func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {

@@ -25,7 +25,7 @@ func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 		found []span
 		name  span // the last string that was scanned
 	)
-	t := s.patterns.Load()
+	set := s.patterns.Load()
 	valid := run.EachString(doc, func(start, end int) {
 		from := start
 		switch {
@@ -33,7 +33,7 @@ func (s *Scanner) RedactJSON(doc []byte) ([]byte, []Kind) {
 			return
 		case name.end > 0 && string(bytes.TrimSpace(doc[name.end+1:start-1])) == ":":
 			from = name.start // scan the field name too, since it identifies some credentials
-		case !t.mayContainFinding(doc[start:end]):
+		case !set.mayContainFinding(doc[start:end]):
 			return
 		}
 		raw := doc[from:end]

@@ -80,7 +80,7 @@ func (s *Scanner) Learn(secrets ...string) {
 	s.learnMu.Lock()
 	defer s.learnMu.Unlock()
 	s.known = slices.Compact(slices.Sorted(slices.Values(append(s.known, secrets...))))
-	t := &patternSet{secrets: newTrie(), prefixes: prefixes()}
+	set := &patternSet{secrets: newTrie(), prefixes: prefixes()}
 	var patterns []string
 	for _, f := range formats {
 		patterns = append(patterns, f.prefixes...)
@@ -92,14 +92,14 @@ func (s *Scanner) Learn(secrets ...string) {
 		}
 		quoted := strconv.Quote(secret)
 		for _, spelling := range []string{secret, quoted[1 : len(quoted)-1], url.QueryEscape(secret)} {
-			t.secrets.add(spelling, len(spelling))
+			set.secrets.add(spelling, len(spelling))
 			patterns = append(patterns, spelling)
 		}
 	}
-	t.secrets.link()
-	t.escapeFree = isEscapeFree(strings.Join(patterns, ""))
-	t.prefilter = newPrefilter(append(patterns, asciiEscapes...))
-	s.patterns.Store(t)
+	set.secrets.link()
+	set.escapeFree = isEscapeFree(strings.Join(patterns, ""))
+	set.prefilter = newPrefilter(append(patterns, asciiEscapes...))
+	s.patterns.Store(set)
 }
 
 func isInMarker(secret string) bool {

@@ -132,7 +132,7 @@ func TestShellsAgree(t *testing.T) {
 	}
 }
 
-func FuzzJudge(f *testing.F) {
+func FuzzEvaluate(f *testing.F) {
 	for _, c := range lineCases(f) {
 		f.Add(c.line)
 	}

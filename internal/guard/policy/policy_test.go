@@ -9,7 +9,7 @@ import (
 	"reins/internal/guard/policy"
 )
 
-func TestJudge(t *testing.T) {
+func TestEvaluate(t *testing.T) {
 	p := run.Policy{Rules: []run.Rule{
 		0: {Action: run.ActionApplyPatch, Path: "**", Effect: run.Allow},
 		1: {Action: run.ActionApplyPatch, Path: ".github/**", Effect: run.Deny},

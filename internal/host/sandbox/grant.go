@@ -35,9 +35,9 @@ func (p Profile) grants(home, program, searchPath string) (all []grant) {
 	}
 
 	hidden := resolveAll(p.Hidden)
-	closed := append(privatePaths("/etc"), userHome())
+	excluded := append(privatePaths("/etc"), userHome())
 	for _, h := range hidden {
-		closed = append(closed, h.Path)
+		excluded = append(excluded, h.Path)
 	}
 	for _, r := range resolveAll(slices.Concat(systemPaths, installation(program), toolchains(searchPath))) {
 		// Skip a path that goes through a link in a writable folder. A child could have planted
@@ -45,7 +45,7 @@ func (p Profile) grants(home, program, searchPath string) (all []grant) {
 		if _, planted := r.linkIn(writable); planted || r.isInAny(hidden) || r.Path == "/" {
 			continue
 		}
-		if except := pathsWithin(r.Path, closed); !slices.Contains(except, r.Path) {
+		if except := pathsWithin(r.Path, excluded); !slices.Contains(except, r.Path) {
 			all = append(all, grant{resolvedPath: r, Except: except})
 		}
 	}

@@ -57,13 +57,13 @@ func resolve(name string) resolvedPath {
 }
 
 // resolveAll resolves each name that is not empty.
-func resolveAll(names []string) (routes []resolvedPath) {
+func resolveAll(names []string) (paths []resolvedPath) {
 	for _, name := range names {
 		if name != "" {
-			routes = append(routes, resolve(name))
+			paths = append(paths, resolve(name))
 		}
 	}
-	return routes
+	return paths
 }
 
 // isInAny reports whether r ends at or beneath one of the folders.

@@ -31,17 +31,17 @@ func (r Roots) Open(a run.Agent) (Workspace, error) {
 	return r.WorkspaceOf(a), sandbox.Profile{Off: true, Workspace: string(r.WorkspaceOf(a)), Hidden: r.Hidden}.Check()
 }
 
-// ResolvePermitted resolves a name in an agent's workspace, and returns the path if permit allows it. A name
+// ResolveAuthorized resolves a name in an agent's workspace, and returns the path if authorize allows it. A name
 // that cannot be resolved inside the workspace fails with CodeForbidden.
-func (r Roots) ResolvePermitted(
-	a run.Agent, name string, resolve func(Workspace, string) (Path, error), permit func(Path) error,
+func (r Roots) ResolveAuthorized(
+	a run.Agent, name string, resolve func(Workspace, string) (Path, error), authorize func(Path) error,
 ) (w Workspace, at Path, err error) {
 	w, err = r.Open(a)
 	if err == nil {
 		at, err = resolve(w, name)
 	}
 	if err == nil {
-		if err := permit(at); err != nil {
+		if err := authorize(at); err != nil {
 			return w, at, err
 		}
 		_, err = r.Open(a) // check again, because an approval can take minutes

@@ -53,10 +53,10 @@ func For(api model.API) API {
 // run.Error.
 type UntranslatableError struct{ What string }
 
-func (u UntranslatableError) Error() string { return u.Unwrap().Error() }
+func (e UntranslatableError) Error() string { return e.Unwrap().Error() }
 
-func (u UntranslatableError) Unwrap() error {
-	return run.Errorf(run.CodeInvalid, "%s cannot be translated for this model's provider: leave it out, or use the provider's own API", u.What)
+func (e UntranslatableError) Unwrap() error {
+	return run.Errorf(run.CodeInvalid, "%s cannot be translated for this model's provider: leave it out, or use the provider's own API", e.What)
 }
 
 func untranslatable(format string, args ...any) error {

@@ -30,15 +30,15 @@ func (responses) Parse(raw *model.Raw) (model.Request, error) {
 	if doc.Get("background").Bool() {
 		return req, run.Errorf(run.CodeInvalid, "background cannot be used, since Reins stores no response: leave it out, and stream the answer")
 	}
-	box, err := readTools(doc)
+	set, err := readTools(doc)
 	if err != nil {
 		return req, err
 	}
-	req.Choice, err = box.choice(doc.Get("tool_choice"))
+	req.Choice, err = set.choice(doc.Get("tool_choice"))
 	if err != nil {
 		return req, err
 	}
-	req.Tools = box.tools
+	req.Tools = set.tools
 	req.Choice.Single = doc.Get("parallel_tool_calls").Type == gjson.False
 	req.Thinking = parseEffort(doc.Get("reasoning.effort").Str)
 
@@ -50,7 +50,7 @@ func (responses) Parse(raw *model.Raw) (model.Request, error) {
 		}
 	}
 	t.flush()
-	if box.wantsWeb {
+	if set.wantsWeb {
 		t.addSystem("The web search tool is not available here.")
 	}
 	switch format := doc.Get("text.format"); format.Get("type").Str {

@@ -88,13 +88,13 @@ type responsesReply struct {
 }
 
 func (responses) Reply(raw *model.Raw) Reply {
-	box, _ := readTools(raw.Doc) // Parse has already validated the tools
+	set, _ := readTools(raw.Doc) // Parse has already validated the tools
 	return &responsesReply{
 		response: response{
 			ID: "resp_" + rand.Text(), Object: "response", Created: time.Now().Unix(), Model: raw.Model, Status: "in_progress", Output: []outputItem{},
 		},
 		message: outputItem{Type: "message", ID: "msg_" + rand.Text(), Status: "in_progress", Role: "assistant", Content: []outputText{}},
-		origins: box.origins,
+		origins: set.origins,
 	}
 }
 

@@ -53,7 +53,7 @@ type toolset struct {
 
 // readTools gathers a request's tools, of which some may come as items of its input.
 func readTools(doc gjson.Result) (*toolset, error) {
-	box := &toolset{origins: map[string]origin{}}
+	set := &toolset{origins: map[string]origin{}}
 	tools := doc.Get("tools").Array()
 	for _, item := range doc.Get("input").Array() {
 		if kind := item.Get("type").Str; kind == "additional_tools" || kind == "tool_search_output" {
@@ -63,13 +63,13 @@ func readTools(doc gjson.Result) (*toolset, error) {
 	for _, tool := range tools {
 		namespace, about, members := expandNamespace(tool)
 		for _, member := range members {
-			if err := box.add(namespace, about, member); err != nil {
-				return box, err
+			if err := set.add(namespace, about, member); err != nil {
+				return set, err
 			}
 			about = "" // only the first member carries the namespace's description
 		}
 	}
-	return box, nil
+	return set, nil
 }
 
 // expandNamespace returns a namespace's name, description and tools. Any other tool is returned
@@ -81,7 +81,7 @@ func expandNamespace(tool gjson.Result) (namespace, about string, members []gjso
 	return tool.Get("name").Str, tool.Get("description").Str, tool.Get("tools").Array()
 }
 
-func (b *toolset) add(namespace, about string, tool gjson.Result) error {
+func (s *toolset) add(namespace, about string, tool gjson.Result) error {
 	from := origin{functionCall, namespace, tool.Get("name").Str}
 	description := about + "\n\n" + tool.Get("description").Str
 	schema := objectOr(tool.Get("parameters"), anyInput)
@@ -97,7 +97,7 @@ func (b *toolset) add(namespace, about string, tool gjson.Result) error {
 	case kind == searchTool && tool.Get("execution").Str == "client":
 		from = origin{call: searchCall, name: searchTool}
 	case strings.HasPrefix(kind, "web_search"):
-		b.wantsWeb = true
+		s.wantsWeb = true
 		return nil
 	default:
 		return untranslatable("a tool of type %.40q", kind)
@@ -106,15 +106,15 @@ func (b *toolset) add(namespace, about string, tool gjson.Result) error {
 		return run.Errorf(run.CodeInvalid, "a tool needs a name, of at most %d bytes with its namespace", maxNameBytes)
 	}
 	name := flatName(from.namespace, from.name)
-	switch earlier, taken := b.origins[name]; {
+	switch earlier, taken := s.origins[name]; {
 	case earlier == from: // a tool search returned a tool that is already listed
 	case taken:
 		return run.Errorf(run.CodeInvalid, "two tools would both be called %q: rename one", name)
-	case len(b.tools) == maxTools:
+	case len(s.tools) == maxTools:
 		return run.Errorf(run.CodeInvalid, "the request is over the limit of %d tools", maxTools)
 	default:
-		b.origins[name] = from
-		b.tools = append(b.tools, model.Tool{Name: name, Description: strings.TrimSpace(description), Schema: schema})
+		s.origins[name] = from
+		s.tools = append(s.tools, model.Tool{Name: name, Description: strings.TrimSpace(description), Schema: schema})
 	}
 	return nil
 }
@@ -133,9 +133,9 @@ func flatName(namespace, name string) string {
 	return fmt.Sprintf("%s_%.4x", invalidNameChar().ReplaceAllString(name[max(0, len(name)-55):], "_"), sha256.Sum256([]byte(name)))
 }
 
-func (b *toolset) choice(v gjson.Result) (model.Choice, error) {
+func (s *toolset) choice(v gjson.Result) (model.Choice, error) {
 	if !v.IsObject() {
-		if v.Str == "required" && len(b.tools) == 0 {
+		if v.Str == "required" && len(s.tools) == 0 {
 			return model.Choice{}, run.Errorf(run.CodeInvalid, "tool_choice is required, but there is no function or custom tool: add one")
 		}
 		return model.Choice{None: v.Str == "none", Required: v.Str == "required"}, nil

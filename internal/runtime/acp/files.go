@@ -14,7 +14,7 @@ import (
 // authorizePath resolves a name in the workspace, and returns it if the guard allows the action on
 // it.
 func (t *turn) authorizePath(ctx context.Context, name string, action run.Action, tool, detail string) (workspace.Workspace, workspace.Path, error) {
-	return t.roots.ResolvePermitted(t.task.Agent, name, workspace.Workspace.Resolve, func(p workspace.Path) error {
+	return t.roots.ResolveAuthorized(t.task.Agent, name, workspace.Workspace.Resolve, func(p workspace.Path) error {
 		summary := strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)
 		return t.authorize(ctx, run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary})
 	})

@@ -36,13 +36,13 @@ func (t *turn) remember(call sdk.ToolCallId, intents []run.Intent, denial error)
 // nobody is asked again, but policy can still deny it.
 func (t *turn) authorize(ctx context.Context, i run.Intent) error {
 	t.mu.Lock()
-	r, answered := t.permissions[permissionKeyOf(i)]
-	if r.denial == nil {
+	earlier, answered := t.permissions[permissionKeyOf(i)]
+	if earlier.denial == nil {
 		delete(t.permissions, permissionKeyOf(i))
 	}
 	t.mu.Unlock()
-	if r.denial != nil {
-		return r.denial
+	if earlier.denial != nil {
+		return earlier.denial
 	} else if answered {
 		if effect, _, err := t.task.Guard.Evaluate(ctx, i); err != nil || effect != run.Deny {
 			return err

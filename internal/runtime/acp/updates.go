@@ -114,7 +114,7 @@ func (t *turn) mergeToolCall(u sdk.ToolCallUpdate, forceStart bool) toolCall {
 	}
 	if ended {
 		delete(t.calls, u.ToolCallId)
-		maps.DeleteFunc(t.permissions, func(_ permissionKey, r permission) bool { return r.call == u.ToolCallId && r.denial == nil })
+		maps.DeleteFunc(t.permissions, func(_ permissionKey, p permission) bool { return p.call == u.ToolCallId && p.denial == nil })
 		t.record(c.resultStep())
 	}
 	return *c

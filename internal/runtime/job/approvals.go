@@ -38,22 +38,22 @@ func (r *approvalRelay) start(ctx context.Context, id string) {
 			r.fail(run.Errorf(run.CodeAgentUnavailable, "the agent waits for an approval that it neither names nor lists (%v): update the agent", err))
 		}
 	}
-	for _, q := range listed {
-		if !approvalIDPattern.Match(q.ID) {
+	for _, request := range listed {
+		if !approvalIDPattern.Match(request.ID) {
 			r.fail(run.Errorf(run.CodeAgentUnavailable,
 				"the agent waits for an approval whose id does not match ^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$: update the agent"))
 			return
 		}
-		if r.seen[q.ID] {
+		if r.seen[request.ID] {
 			continue
 		}
-		r.seen[q.ID] = true
+		r.seen[request.ID] = true
 		if len(r.seen) > maxApprovals {
 			r.fail(run.Errorf(run.CodeLoop, "the agent asked for approval over %d times", maxApprovals))
 			return
 		}
 		r.tasks.Go(func() {
-			if err := r.relay(ctx, q.ID); err != nil {
+			if err := r.relay(ctx, request.ID); err != nil {
 				r.fail(err)
 			}
 		})
@@ -63,9 +63,9 @@ func (r *approvalRelay) start(ctx context.Context, id string) {
 // relay fetches one request, asks the guard, and sends the decision. It returns nil if the agent is
 // unreachable, because readFrames detects that.
 func (r *approvalRelay) relay(ctx context.Context, id string) error {
-	var q approvalRequest
+	var request approvalRequest
 	err := r.retry(ctx, func() (err error) {
-		q, err = r.agent.approval(ctx, id)
+		request, err = r.agent.approval(ctx, id)
 		return err
 	})
 	if status := statusOf(err); status != 0 && status != http.StatusNotFound {
@@ -75,9 +75,9 @@ func (r *approvalRelay) relay(ctx context.Context, id string) error {
 	}
 	// A request that is malformed, or belongs to another job, is denied without asking anyone.
 	decision := jobframe.Decision{Decision: run.Denied, By: "reins"}
-	if intent, err := q.Intent(); err == nil && q.JobID == r.Job {
-		intent.Summary = q.Summary
-		intent.ExpiresAt, _ = time.Parse(time.RFC3339, gjson.ParseBytes(q.ExpiresAt).Str) // if absent, approvals.timeout applies
+	if intent, err := request.Intent(); err == nil && request.JobID == r.Job {
+		intent.Summary = request.Summary
+		intent.ExpiresAt, _ = time.Parse(time.RFC3339, gjson.ParseBytes(request.ExpiresAt).Str) // if absent, approvals.timeout applies
 		by, err := r.task.Guard.RequireApproval(ctx, id, intent)
 		decision.By = cmp.Or(by, decision.By)
 		if err == nil {

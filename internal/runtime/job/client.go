@@ -52,8 +52,8 @@ func (e *apiError) Error() string {
 
 // statusOf returns the HTTP status of an apiError, and 0 for nil or any other error.
 func statusOf(err error) int {
-	if r, ok := errors.AsType[*apiError](err); ok {
-		return r.status
+	if apiErr, ok := errors.AsType[*apiError](err); ok {
+		return apiErr.status
 	}
 	return 0
 }
@@ -143,9 +143,9 @@ func (c client) approvals(ctx context.Context, jobID string) ([]approvalRequest,
 	return list.Approvals, err
 }
 
-func (c client) approval(ctx context.Context, id string) (q approvalRequest, err error) {
-	err = c.call(ctx, http.MethodGet, "/approvals/"+url.PathEscape(id), nil, &q)
-	return q, err
+func (c client) approval(ctx context.Context, id string) (request approvalRequest, err error) {
+	err = c.call(ctx, http.MethodGet, "/approvals/"+url.PathEscape(id), nil, &request)
+	return request, err
 }
 
 func (c client) decide(ctx context.Context, id string, decision jobframe.Decision) error {

@@ -45,8 +45,8 @@ func (j *job) execute(ctx context.Context, body jobframe.Request) (*jobframe.Res
 	defer abort(nil)
 
 	if err := j.submit(ctx, body); err != nil && (ctx.Err() == nil || statusOf(err) != 0) {
-		if r, refused := errors.AsType[*apiError](err); refused {
-			return nil, run.Errorf(failureCode(r.Code), "agent %s refused the job: %v", j.task.Agent.ID, r)
+		if apiErr, refused := errors.AsType[*apiError](err); refused {
+			return nil, run.Errorf(failureCode(apiErr.Code), "agent %s refused the job: %v", j.task.Agent.ID, apiErr)
 		}
 		return nil, j.abandon(ctx, err)
 	}

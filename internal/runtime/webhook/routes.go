@@ -52,11 +52,11 @@ type statusResponse struct {
 	Reason store.CallbackStatus `json:"reason,omitempty"`
 }
 
-func statusOf(receipt store.CallbackStatus) statusResponse {
-	if receipt == store.Accepted {
+func statusOf(status store.CallbackStatus) statusResponse {
+	if status == store.Accepted {
 		return statusResponse{Status: "ok"}
 	}
-	return statusResponse{"ignored", receipt}
+	return statusResponse{"ignored", status}
 }
 
 // request is an authenticated request from an agent.
@@ -187,18 +187,18 @@ func (s *Service) handleCallback(req request) (any, error) {
 			_ = json.Unmarshal(clean, &c) // redacting keeps JSON valid
 		}
 	}
-	receipt, err := s.Store.PutCallback(req.ctx, found.ID, c, artifacts)
+	status, err := s.Store.PutCallback(req.ctx, found.ID, c, artifacts)
 	if err != nil {
 		return nil, err
 	}
 	// Wait for the run to end, so that a client that reads it after this response sees its result.
 	// A check can take too long for that.
-	if receipt == store.Accepted && found.Options.Check == "" {
+	if status == store.Accepted && found.Options.Check == "" {
 		ctx, cancel := context.WithTimeout(req.ctx, workerTimeout)
 		defer cancel()
 		_, _ = s.Wait(ctx, found.ID)
 	}
-	return statusOf(receipt), nil
+	return statusOf(status), nil
 }
 
 func (s *Service) handleProgress(req request) (any, error) {
@@ -210,8 +210,8 @@ func (s *Service) handleProgress(req request) (any, error) {
 	if err != nil || ignored != "" {
 		return statusOf(ignored), err
 	}
-	if receipt, err := s.Store.CallbackStatus(req.ctx, found); receipt != store.Accepted || err != nil {
-		return statusOf(receipt), err
+	if status, err := s.Store.CallbackStatus(req.ctx, found); status != store.Accepted || err != nil {
+		return statusOf(status), err
 	}
 	if proxy := s.NodeProxy(req.ctx, found.ID); proxy != nil {
 		return proxy, nil

@@ -89,8 +89,8 @@ func (s *Service) run(ctx context.Context, rt run.Task, deliver func(*task) erro
 	defer s.update(func() { delete(s.active, rt.Run.ID) })
 
 	// The callback may have arrived, or been closed, before a restart or while the run was asleep.
-	receipt, failure := query(t, s.Store.CallbackStatus, rt.Run)
-	awaitingCallback := receipt == store.Accepted
+	status, failure := query(t, s.Store.CallbackStatus, rt.Run)
+	awaitingCallback := status == store.Accepted
 	if !awaitingCallback {
 		wake.Signal(t.answered)
 	}

@@ -82,8 +82,8 @@ func New(opts Options) *Service {
 }
 
 // Start sets the service's dependencies, and subscribes to stored callbacks and secret changes.
-func (s *Service) Start(links Deps) {
-	s.Deps = links
+func (s *Service) Start(deps Deps) {
+	s.Deps = deps
 	s.Store.Watch(store.ChangedCallback, s.notifyCallback)
 	s.Store.Watch(store.ChangedSecrets, func(context.Context, string) error {
 		s.update(func() { s.rotations++ })

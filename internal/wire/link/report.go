@@ -42,7 +42,7 @@ type Result struct {
 	Job       *jobframe.Result `json:"job,omitempty"`
 	Compacted *run.Compacted   `json:"compacted,omitempty"`
 	Grade     *run.Grade       `json:"grade,omitempty"`
-	// Spent has the whole run's usage, and the last model that it used.
+	// RemoteUsage has the whole run's usage, and the last model that it used.
 	run.RemoteUsage
 	Shared  bool   `json:"shared,omitempty"`
 	Output  string `json:"output,omitempty"`
@@ -68,7 +68,7 @@ func Sanitize(kind Type, payload json.RawMessage) (rebuilt json.RawMessage, ok b
 	case TypeAudit:
 		return rebuild(payload, checkAudit)
 	case TypeUsage:
-		return rebuild(payload, checkSpent)
+		return rebuild(payload, checkUsage)
 	case TypeQuestion:
 		return rebuild(payload, func(q *Question) bool {
 			q.Claim = q.Sanitized()
@@ -105,7 +105,7 @@ func checkAudit(e *run.AuditEntry) bool {
 	return lowerName.Match(e.Decision) && (fromGuard || e.Kind == run.AuditApproval && e.Reported)
 }
 
-func checkSpent(s *run.RemoteUsage) bool {
+func checkUsage(s *run.RemoteUsage) bool {
 	s.Model = run.ModelRef{Provider: modelName.Filter(s.Model.Provider), Name: modelName.Filter(s.Model.Name)}
 	u := s.Usage
 	counts := []int64{u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens}
@@ -151,7 +151,7 @@ func checkResult(r *Result) bool {
 	if r.Grade != nil && !isValidGrade(*r.Grade) {
 		r.Grade = nil
 	}
-	if !checkSpent(&r.RemoteUsage) {
+	if !checkUsage(&r.RemoteUsage) {
 		r.Usage = run.Usage{}
 	}
 	r.Output = run.Clip(r.Output, MaxTextBytes)

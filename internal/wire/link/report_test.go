@@ -27,7 +27,7 @@ var reports = []struct {
 	{TypeAssign, `{}`, ""},
 }
 
-func TestRebuildKeepsOnlyValidFields(t *testing.T) {
+func TestSanitizeKeepsOnlyValidFields(t *testing.T) {
 	for _, r := range reports {
 		got, ok := Sanitize(r.kind, json.RawMessage(r.payload))
 		if ok != (r.want != "") || !strings.Contains(string(got), r.want) {

@@ -13,15 +13,15 @@ import (
 
 // Sanitize implements run.Guard.
 func (g *runGuard) Sanitize(ctx context.Context, text string) (string, error) {
-	return screen(ctx, g, text, g.Scanner.Redact)
+	return sanitize(ctx, g, text, g.Scanner.Redact)
 }
 
 // SanitizeJSON implements run.Guard.
 func (g *runGuard) SanitizeJSON(ctx context.Context, body []byte) ([]byte, error) {
-	return screen(ctx, g, body, g.Scanner.RedactJSON)
+	return sanitize(ctx, g, body, g.Scanner.RedactJSON)
 }
 
-func screen[T any](ctx context.Context, g *runGuard, text T, redact func(T) (T, []leak.Kind)) (safe T, err error) {
+func sanitize[T any](ctx context.Context, g *runGuard, text T, redact func(T) (T, []leak.Kind)) (safe T, err error) {
 	if g.agent.DLP == run.DLPOff {
 		return text, nil
 	}

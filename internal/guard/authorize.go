@@ -55,9 +55,9 @@ func (g *runGuard) evaluate(i run.Intent) policy.Verdict {
 		return policy.Evaluate(rules, request)
 	}
 	v := applyPolicy(g.agent.Policy)
-	if floor := g.agent.RunnerPolicy; floor.Default != "" || len(floor.Rules) > 0 {
-		floor.Default = cmp.Or(floor.Default, run.Allow)
-		local := policy.Evaluate(floor, request)
+	if runnerPolicy := g.agent.RunnerPolicy; runnerPolicy.Default != "" || len(runnerPolicy.Rules) > 0 {
+		runnerPolicy.Default = cmp.Or(runnerPolicy.Default, run.Allow)
+		local := policy.Evaluate(runnerPolicy, request)
 		local.Reason = "the runner's " + local.Reason
 		v = policy.Stricter(v, local)
 	}
@@ -118,11 +118,11 @@ func (g *runGuard) Evaluate(ctx context.Context, i run.Intent) (run.Effect, stri
 	if i.Evaluated {
 		return run.Ask, "", nil
 	}
-	referred, err := g.refreshAndAskGateway(ctx, i)
+	gatewayVerdict, err := g.refreshAndAskGateway(ctx, i)
 	if err != nil {
 		return run.Deny, "", err
 	}
-	v := policy.Stricter(g.evaluate(i), referred)
+	v := policy.Stricter(g.evaluate(i), gatewayVerdict)
 	entry := run.AuditEntry{Kind: run.AuditPolicy, Action: i.Action, Tool: i.Tool, Hash: g.hash(i)}
 	if v.Effect == run.Ask && i.Command != "" {
 		err = g.RetryStorage(ctx, func() (err error) {
@@ -146,18 +146,18 @@ func (g *runGuard) Evaluate(ctx context.Context, i run.Intent) (run.Effect, stri
 
 // Authorize implements run.Guard.
 func (g *runGuard) Authorize(ctx context.Context, key string, i run.Intent) error {
-	_, err := g.permit(ctx, key, i, false)
+	_, err := g.authorize(ctx, key, i, false)
 	return err
 }
 
 // RequireApproval implements run.Guard.
 func (g *runGuard) RequireApproval(ctx context.Context, key string, i run.Intent) (by string, err error) {
-	return g.permit(ctx, key, i, true)
+	return g.authorize(ctx, key, i, true)
 }
 
-// permit applies policy and, where policy says to ask, waits for a person. With alwaysAsk it also
+// authorize applies policy and, where policy says to ask, waits for a person. With alwaysAsk it also
 // asks where policy allows.
-func (g *runGuard) permit(ctx context.Context, key string, i run.Intent, alwaysAsk bool) (by string, err error) {
+func (g *runGuard) authorize(ctx context.Context, key string, i run.Intent, alwaysAsk bool) (by string, err error) {
 	switch effect, reason, err := g.Evaluate(ctx, i); {
 	case err != nil:
 		return "", err
