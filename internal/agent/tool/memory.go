@@ -27,8 +27,8 @@ type Notes interface {
 	// File returns the file that a note would be added to.
 	File(daily bool) (workspace.Path, error)
 	Add(ctx context.Context, file workspace.Path, text string) error
-	// Search reads only the files that the permitted intent covers.
-	Search(ctx context.Context, permitted run.Intent, query string) (string, error)
+	// Search reads only the files that the authorized intent covers.
+	Search(ctx context.Context, authorized run.Intent, query string) (string, error)
 }
 
 type queryInput struct {
@@ -43,7 +43,7 @@ type noteInput struct {
 // Memory returns the tools that search a memory and add to it.
 func Memory(notes Notes) []Tool {
 	search := func(in queryInput) (Plan, error) {
-		intent := run.Intent{Action: run.ActionReadFile, Tool: memorySearch.Name, Path: string(notes.Folder())}
+		intent := run.Intent{Action: run.ActionReadFile, Tool: memorySearch().Name, Path: string(notes.Folder())}
 		intent.Summary = "search " + intent.Path + " and past conversations\n\n" + in.Query
 		return Plan{Intent: intent, Do: func(ctx context.Context) (string, error) { return notes.Search(ctx, intent, in.Query) }}, nil
 	}

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 	"reins/internal/host/sandbox"
 )
@@ -31,17 +31,17 @@ func (r Roots) Open(a run.Agent) (Workspace, error) {
 	return r.WorkspaceOf(a), sandbox.Profile{Off: true, Workspace: string(r.WorkspaceOf(a)), Hidden: r.Hidden}.Check()
 }
 
-// ResolvePermitted resolves a name in an agent's workspace, and returns the path if permit allows it. A name
+// ResolveAuthorized resolves a name in an agent's workspace, and returns the path if authorize allows it. A name
 // that cannot be resolved inside the workspace fails with CodeForbidden.
-func (r Roots) ResolvePermitted(
-	a run.Agent, name string, resolve func(Workspace, string) (Path, error), permit func(Path) error,
+func (r Roots) ResolveAuthorized(
+	a run.Agent, name string, resolve func(Workspace, string) (Path, error), authorize func(Path) error,
 ) (w Workspace, at Path, err error) {
 	w, err = r.Open(a)
 	if err == nil {
 		at, err = resolve(w, name)
 	}
 	if err == nil {
-		if err := permit(at); err != nil {
+		if err := authorize(at); err != nil {
 			return w, at, err
 		}
 		_, err = r.Open(a) // check again, because an approval can take minutes
@@ -64,7 +64,7 @@ func (r Roots) Shell(a run.Agent) Shell {
 	}}
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var variableName = pattern.Lazy(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Check validates the paths and env of an agent and of its MCP servers. It refuses paths through which
 // the agent could read the gateway's token and approve its own requests. It does not check that this
@@ -101,7 +101,7 @@ func (r Roots) MCPServerSettings(a run.Agent, name string) run.Agent {
 
 func (r Roots) checkAgent(a run.Agent) error {
 	for name := range a.Env {
-		if !variableName.MatchString(name) {
+		if !variableName().MatchString(name) {
 			return run.BadField("env", "%.80q is not a variable's name", name)
 		}
 	}
