@@ -18,14 +18,14 @@ import (
 const (
 	smallPrompt = 2_000
 	largePrompt = 200_000
-	// gap is between the calls of an agent that waits for a real model: too long for them to share a hold.
-	gap = 30 * time.Millisecond
+	// callGap is between the calls of an agent that waits for a real model: too long for them to share a hold.
+	callGap = 30 * time.Millisecond
 )
 
-// code is what prompts are made of: it has the quotes, tabs and talk of keys that coding agents send.
+// promptText is what prompts are made of: it has the quotes, tabs and talk of keys that coding agents send.
 //
 //go:embed proxies.go
-var code string
+var promptText string
 
 // prompt returns a chat request of about size bytes, in messages of 2 KB at most.
 func prompt(size int) []byte {
@@ -34,7 +34,7 @@ func prompt(size int) []byte {
 		Content string `json:"content"`
 	}
 	var messages []message
-	for text := strings.Repeat(code, size/len(code)+1)[:size]; text != ""; text = text[min(len(text), smallPrompt):] {
+	for text := strings.Repeat(promptText, size/len(promptText)+1)[:size]; text != ""; text = text[min(len(text), smallPrompt):] {
 		messages = append(messages, message{[]string{"user", "assistant"}[len(messages)%2], text[:min(len(text), smallPrompt)]})
 	}
 	messages[len(messages)-1].Role = "user"
@@ -42,33 +42,33 @@ func prompt(size int) []byte {
 }
 
 func (r *route) call(ctx context.Context, body []byte) (time.Duration, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.api+"/chat/completions", bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.baseURL+"/chat/completions", bytes.NewReader(body))
 	if err != nil {
 		return 0, err
 	}
 	request.Header = r.header
-	answer, took, err := exchange(request)
+	answer, took, err := timeRequest(request)
 	if err == nil && !bytes.Contains(answer, []byte(reply)) {
 		err = fmt.Errorf("%s answered %.300s", r.name, answer)
 	}
 	return took, err
 }
 
-// traffic is what has been measured of one route with one prompt.
-type traffic struct {
+// routeResult is what has been measured of one route with one prompt.
+type routeResult struct {
 	serial, spaced samples
 	calls          atomic.Int64
 	elapsed        time.Duration
 }
 
-func (t *traffic) rate() float64 { return float64(t.calls.Load()) / t.elapsed.Seconds() }
+func (res *routeResult) rate() float64 { return float64(res.calls.Load()) / res.elapsed.Seconds() }
 
-func (t *traffic) add(ctx context.Context, r *route, body []byte, load time.Duration) error {
-	for i, more := 0, lasting(load/2); i < 10 || more(0); i++ {
-		into := &t.serial
+func (res *routeResult) measure(ctx context.Context, r *route, body []byte, load time.Duration) error {
+	for i, more := 0, forDuration(load/2); i < 10 || more(0); i++ {
+		into := &res.serial
 		if i < 10 {
-			into = &t.spaced
-			time.Sleep(gap)
+			into = &res.spaced
+			time.Sleep(callGap)
 		}
 		took, err := r.call(ctx, body)
 		if err != nil {
@@ -77,29 +77,29 @@ func (t *traffic) add(ctx context.Context, r *route, body []byte, load time.Dura
 		*into = append(*into, took)
 	}
 	var callers errgroup.Group
-	began, more := time.Now(), lasting(load)
+	began, more := time.Now(), forDuration(load)
 	for range sessions {
 		callers.Go(func() (err error) {
-			for ; err == nil && more(0); t.calls.Add(1) {
+			for ; err == nil && more(0); res.calls.Add(1) {
 				_, err = r.call(ctx, body)
 			}
 			return err
 		})
 	}
 	err := callers.Wait()
-	t.elapsed += time.Since(began)
+	res.elapsed += time.Since(began)
 	return err
 }
 
-// bridge sends the same calls straight to the model, through Reins, a bare proxy and Portkey.
-func (b *bench) bridge(ctx context.Context) ([]row, error) {
+// measureBridge sends the same calls straight to the model, through Reins, a bare proxy and Portkey.
+func (b *bench) measureBridge(ctx context.Context) ([]row, error) {
 	const direct, reins, bare, portkey = 0, 1, 2, 3
-	ways := []func(context.Context) (*route, error){b.viaReins, b.viaBareProxy}
+	starters := []func(context.Context) (*route, error){b.viaReins, b.viaBareProxy}
 	if b.peers != "" {
-		ways = append(ways, b.viaPortkey)
+		starters = append(starters, b.viaPortkey)
 	}
-	routes := []*route{newRoute("the model", b.model.api(), "unused")}
-	for _, open := range ways {
+	routes := []*route{newRoute("the model", b.model.baseURL(), "unused")}
+	for _, open := range starters {
 		r, err := open(ctx)
 		if err != nil {
 			return nil, err
@@ -107,13 +107,13 @@ func (b *bench) bridge(ctx context.Context) ([]row, error) {
 		defer r.stop()
 		routes = append(routes, r)
 	}
-	var small, large [4]traffic
+	var small, large [4]routeResult
 	for range rounds {
 		for i, r := range routes {
-			if err := small[i].add(ctx, r, prompt(smallPrompt), 2*b.load/rounds); err != nil {
+			if err := small[i].measure(ctx, r, prompt(smallPrompt), 2*b.loadTime/rounds); err != nil {
 				return nil, err
 			}
-			if err := large[i].add(ctx, r, prompt(largePrompt), b.load/rounds); err != nil {
+			if err := large[i].measure(ctx, r, prompt(largePrompt), b.loadTime/rounds); err != nil {
 				return nil, err
 			}
 		}
@@ -121,7 +121,7 @@ func (b *bench) bridge(ctx context.Context) ([]row, error) {
 	compare := func(measure string, peer int, t target, of func(i int) float64) row {
 		r := row{measure: measure, ours: of(reins), target: t}
 		if peer < len(routes) {
-			r.beside = other{routes[peer].name, of(peer)}
+			r.beside = comparison{routes[peer].name, of(peer)}
 		}
 		return r
 	}

@@ -36,7 +36,7 @@ type response struct {
 	at    time.Time
 }
 
-func (r response) is(status string) bool {
+func (r response) hasStatus(status string) bool {
 	return r.frame.Get("ok").Bool() && r.frame.Get("payload.status").Str == status
 }
 
@@ -55,9 +55,9 @@ func dial(ctx context.Context, url string) (*conn, error) {
 	ws.SetReadLimit(32 << 20)
 	c := &conn{ws: ws, lost: make(chan struct{})}
 	go c.read()
-	answers, forget := c.send("connect", json.RawMessage(fmt.Sprintf(connectParams, token)))
+	responses, forget := c.send("connect", json.RawMessage(fmt.Sprintf(connectParams, token)))
 	defer forget()
-	hello, err := c.next(ctx, answers)
+	hello, err := c.next(ctx, responses)
 	if err == nil && hello.frame.Get("payload.type").Str != "hello-ok" {
 		err = fmt.Errorf("connect was answered with %.300s", hello.frame.Raw)
 	}
@@ -81,9 +81,9 @@ func (c *conn) read() {
 			continue
 		}
 		r := response{gjson.ParseBytes(data), time.Now()}
-		if answers, ok := c.waiting.Load(r.frame.Get("id").Str); ok {
+		if responses, ok := c.waiting.Load(r.frame.Get("id").Str); ok {
 			select {
-			case answers.(chan response) <- r:
+			case responses.(chan response) <- r:
 			default: // more than an ack and a final
 			}
 		}
@@ -92,26 +92,26 @@ func (c *conn) read() {
 
 // send makes a request. If it cannot be written, next reports a lost connection.
 func (c *conn) send(method string, params any) (_ <-chan response, forget func()) {
-	id, answers := rand.Text(), make(chan response, 2)
-	c.waiting.Store(id, answers)
+	id, responses := rand.Text(), make(chan response, 2)
+	c.waiting.Store(id, responses)
 	if wsjson.Write(context.Background(), c.ws, request{"req", id, method, params}) != nil {
 		c.close()
 	}
-	return answers, func() { c.waiting.Delete(id) }
+	return responses, func() { c.waiting.Delete(id) }
 }
 
-func (c *conn) next(ctx context.Context, answers <-chan response) (response, error) {
+func (c *conn) next(ctx context.Context, responses <-chan response) (response, error) {
 	select {
-	case r := <-answers:
+	case r := <-responses:
 		return r, nil
 	case <-c.lost:
 	case <-ctx.Done():
 	}
-	return response{}, c.broken(ctx)
+	return response{}, c.lostErr(ctx)
 }
 
-// broken says why no more answers can come, if that is so.
-func (c *conn) broken(ctx context.Context) error {
+// lostErr says why no more answers can come, if that is so.
+func (c *conn) lostErr(ctx context.Context) error {
 	select {
 	case <-c.lost:
 		return cmp.Or(ctx.Err(), fmt.Errorf("the connection was lost: %w", c.err))
@@ -131,26 +131,26 @@ type agentParams struct {
 	Key        string `json:"idempotencyKey"`
 }
 
-// turn does one run, and times its two answers from the request. It counts only
+// runTurn does one run, and times its two answers from the request. It counts only
 // with the model's own words: Clawdbot reports some failures as an "ok" reply.
-func (c *conn) turn(ctx context.Context, sessionKey string) (ack, final time.Duration, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (c *conn) runTurn(ctx context.Context, sessionKey string) (ack, final time.Duration, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	began := time.Now()
-	answers, forget := c.send("agent", agentParams{question, sessionKey, rand.Text()})
+	responses, forget := c.send("agent", agentParams{question, sessionKey, rand.Text()})
 	defer forget()
-	first, err := c.next(ctx, answers)
+	first, err := c.next(ctx, responses)
 	if err != nil {
 		return 0, 0, err
 	}
-	if !first.is("accepted") {
+	if !first.hasStatus("accepted") {
 		return 0, 0, fmt.Errorf("not accepted: %.300s", first.frame.Raw)
 	}
-	last, err := c.next(ctx, answers)
+	last, err := c.next(ctx, responses)
 	if err != nil {
 		return 0, 0, err
 	}
-	if !last.is("ok") || last.frame.Get("payload.result.payloads.0.text").Str != reply {
+	if !last.hasStatus("ok") || last.frame.Get("payload.result.payloads.0.text").Str != reply {
 		return 0, 0, fmt.Errorf("ended with %.300s", last.frame.Raw)
 	}
 	return first.at.Sub(began), last.at.Sub(began), nil

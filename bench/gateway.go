@@ -43,8 +43,8 @@ models:
 %s
 `
 
-// reins sets up Reins, with more config. home may be empty, for a new one.
-func (b *bench) reins(home, more string) (*server, error) {
+// newReins sets up Reins, with more config. home may be empty, for a new one.
+func (b *bench) newReins(home, extraConfig string) (*server, error) {
 	s, err := b.newServer("Reins", home)
 	if err != nil {
 		return nil, err
@@ -54,40 +54,40 @@ func (b *bench) reins(home, more string) (*server, error) {
 		cmd.Dir, cmd.Env = s.home, []string{"HOME=" + s.home, "PATH=/usr/bin:/bin"}
 		return cmd
 	}
-	return s, os.WriteFile(filepath.Join(s.home, "reins.yaml"), fmt.Appendf(nil, reinsConfig, s.address, token, b.model.api(), more), 0o600)
+	return s, os.WriteFile(filepath.Join(s.home, "reins.yaml"), fmt.Appendf(nil, reinsConfig, s.address, token, b.model.baseURL(), extraConfig), 0o600)
 }
 
 // startReins starts a new Reins, with more config.
-func (b *bench) startReins(ctx context.Context, more string) (*gateway, error) {
-	s, err := b.reins("", more)
+func (b *bench) startReins(ctx context.Context, extraConfig string) (*gateway, error) {
+	s, err := b.newReins("", extraConfig)
 	if err != nil {
 		return nil, err
 	}
 	return s.start(ctx)
 }
 
-// gateways sets up Reins and, if there are peers, Clawdbot and OpenClaw. Each has been
+// newGateways sets up Reins and, if there are peers, Clawdbot and OpenClaw. Each has been
 // started once, since a first start makes files and fills caches.
-func (b *bench) gateways(ctx context.Context) ([]*server, error) {
-	reins, err := b.reins("", "")
+func (b *bench) newGateways(ctx context.Context) ([]*server, error) {
+	reins, err := b.newReins("", "")
 	all := []*server{reins}
 	if err == nil && b.peers != "" {
-		clawdbot, errClawdbot := b.peerGateway("Clawdbot")
-		openClaw, errOpenClaw := b.peerGateway("OpenClaw")
+		clawdbot, errClawdbot := b.newPeerGateway("Clawdbot")
+		openClaw, errOpenClaw := b.newPeerGateway("OpenClaw")
 		all, err = append(all, clawdbot, openClaw), errors.Join(errClawdbot, errOpenClaw)
 	}
 	if err != nil {
 		return nil, err
 	}
 	for _, s := range all {
-		if _, err := s.restart(ctx, 1); err != nil {
+		if _, err := s.timeStarts(ctx, 1); err != nil {
 			return nil, err
 		}
 	}
 	return all, nil
 }
 
-func (b *bench) peerGateway(name string) (*server, error) {
+func (b *bench) newPeerGateway(name string) (*server, error) {
 	s, err := b.newServer(name, "")
 	if err != nil {
 		return nil, err
@@ -97,7 +97,7 @@ func (b *bench) peerGateway(name string) (*server, error) {
 		return nil, err
 	}
 	s.command = func(ctx context.Context) *exec.Cmd { return p.Command(ctx, "gateway") }
-	return s, p.BeGateway(peer.Gateway{Port: s.address.Port, Token: token, ModelURL: b.model.api(), ConcurrentRuns: sessions})
+	return s, p.ConfigureServer(peer.Gateway{Port: s.address.Port, Token: token, ModelURL: b.model.baseURL(), ConcurrentRuns: sessions})
 }
 
 // gateway is a started server of the gateway protocol, with a connection to it.
@@ -125,8 +125,8 @@ func (g *gateway) stop() {
 
 func (g *gateway) rest() *client.Client { return client.New(g.url(), token) }
 
-// restart starts and stops a gateway n times, and returns how long each start took.
-func (s *server) restart(ctx context.Context, n int) (took samples, err error) {
+// timeStarts starts and stops a gateway n times, and returns how long each start took.
+func (s *server) timeStarts(ctx context.Context, n int) (took samples, err error) {
 	for range n {
 		g, err := s.start(ctx)
 		if err != nil {

@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-var web = &http.Client{Timeout: patience, Transport: &http.Transport{MaxIdleConnsPerHost: 2 * sessions}}
+var httpClient = &http.Client{Timeout: timeout, Transport: &http.Transport{MaxIdleConnsPerHost: 2 * sessions}}
 
-// exchange times a request until the end of its answer, which must be a 200.
-func exchange(request *http.Request) (answer []byte, took time.Duration, err error) {
+// timeRequest times a request until the end of its answer, which must be a 200.
+func timeRequest(request *http.Request) (answer []byte, took time.Duration, err error) {
 	began := time.Now()
-	response, err := web.Do(request)
+	response, err := httpClient.Do(request)
 	if err != nil {
 		return nil, 0, err
 	}

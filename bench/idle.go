@@ -7,15 +7,15 @@ import (
 )
 
 const (
-	// windDown lets the connections that a start has used time out.
-	windDown = time.Minute
+	// idleWarmUp lets the connections that a start has used time out.
+	idleWarmUp = time.Minute
 	// idleTime is as long as Go waits before it collects unasked, so that one collection is counted.
 	idleTime = 2 * time.Minute
 )
 
-// idle leaves the gateways alone together, with no client.
-func (b *bench) idle(ctx context.Context) ([]row, error) {
-	servers, err := b.gateways(ctx)
+// measureIdle leaves the gateways alone together, with no client.
+func (b *bench) measureIdle(ctx context.Context) ([]row, error) {
+	servers, err := b.newGateways(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -28,20 +28,20 @@ func (b *bench) idle(ctx context.Context) ([]row, error) {
 		defer all[i].stop()
 		all[i].close()
 	}
-	read := func(wait time.Duration) (prints []footprint) {
-		err = errors.Join(err, pause(ctx, wait))
+	read := func(wait time.Duration) (footprints []footprint) {
+		err = errors.Join(err, sleep(ctx, wait))
 		for _, g := range all {
-			f, failed := footprintOf(g.group)
-			prints, err = append(prints, f), errors.Join(err, failed)
+			f, failed := readFootprint(g.group)
+			footprints, err = append(footprints, f), errors.Join(err, failed)
 		}
-		return prints
+		return footprints
 	}
-	first, before, after := read(settleTime), read(windDown), read(idleTime)
+	first, before, after := read(settleTime), read(idleWarmUp), read(idleTime)
 	compare := func(measure string, t target, of func(i int) float64) row {
 		r := row{measure: measure, ours: of(0), target: t}
 		for i := 1; i < len(all); i++ { // the better of the peers
-			if i == 1 || of(i) < r.beside.figure {
-				r.beside = other{all[i].name, of(i)}
+			if i == 1 || of(i) < r.beside.value {
+				r.beside = comparison{all[i].name, of(i)}
 			}
 		}
 		return r

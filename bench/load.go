@@ -13,9 +13,9 @@ import (
 
 const (
 	sessions = 32 // in use at once, under load
-	// turns is how many each session gets before it is replaced. A run costs more as its
+	// turnsPerSession is how many each session gets before it is replaced. A run costs more as its
 	// session grows, and this keeps the work equal for a fast gateway and a slow one.
-	turns = 5
+	turnsPerSession = 5
 )
 
 type samples []time.Duration
@@ -30,34 +30,36 @@ func (s samples) percentile(p int) float64 {
 
 func (s samples) median() float64 { return s.percentile(50) }
 
-// tally is the outcome of some runs. Latencies are those of the good ones.
-type tally struct {
+// loadResult is the outcome of some runs. Latencies are those of the good ones.
+type loadResult struct {
 	acks, finals samples
 	failures     []error
 	elapsed      time.Duration
 }
 
-func (t *tally) add(more tally) {
-	t.acks, t.finals = append(t.acks, more.acks...), append(t.finals, more.finals...)
-	t.failures, t.elapsed = append(t.failures, more.failures...), t.elapsed+more.elapsed
+func (r *loadResult) add(more loadResult) {
+	r.acks, r.finals = append(r.acks, more.acks...), append(r.finals, more.finals...)
+	r.failures, r.elapsed = append(r.failures, more.failures...), r.elapsed+more.elapsed
 }
 
 // rate counts a failed run as done, which forgives a peer that sheds load.
-func (t tally) rate() float64 { return float64(len(t.finals)+len(t.failures)) / t.elapsed.Seconds() }
+func (r loadResult) rate() float64 {
+	return float64(len(r.finals)+len(r.failures)) / r.elapsed.Seconds()
+}
 
-func (t tally) err() error {
-	if len(t.failures) == 0 {
+func (r loadResult) err() error {
+	if len(r.failures) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%d runs failed, the first with: %w", len(t.failures), t.failures[0])
+	return fmt.Errorf("%d runs failed, the first with: %w", len(r.failures), r.failures[0])
 }
 
 func newSession() string { return "agent:main:" + strings.ToLower(rand.Text()) }
 
-// converse gives a session n turns, one after another.
-func (c *conn) converse(ctx context.Context, sessionKey string, n int) (t tally) {
+// runSession gives a session n turns, one after another.
+func (c *conn) runSession(ctx context.Context, sessionKey string, n int) (t loadResult) {
 	for range n {
-		if ack, final, err := c.turn(ctx, sessionKey); err != nil {
+		if ack, final, err := c.runTurn(ctx, sessionKey); err != nil {
 			t.failures = append(t.failures, err)
 		} else {
 			t.acks, t.finals = append(t.acks, ack), append(t.finals, final)
@@ -66,38 +68,40 @@ func (c *conn) converse(ctx context.Context, sessionKey string, n int) (t tally)
 	return t
 }
 
-// drive keeps width sessions going. It starts another for as long as more says so,
+// runLoad keeps width sessions going. It starts another for as long as more says so,
 // which is told how many have been started.
-func (c *conn) drive(ctx context.Context, width int, more func(started int) bool) (tally, error) {
+func (c *conn) runLoad(ctx context.Context, width int, more func(started int) bool) (loadResult, error) {
 	var (
-		t       tally
+		t       loadResult
 		started int
 		mu      sync.Mutex
-		places  sync.WaitGroup
+		workers sync.WaitGroup
 	)
-	next := func(last tally) bool {
+	next := func(last loadResult) bool {
 		mu.Lock()
 		defer mu.Unlock()
 		t.add(last)
 		started++
-		return more(started-1) && c.broken(ctx) == nil
+		return more(started-1) && c.lostErr(ctx) == nil
 	}
 	began := time.Now()
 	for range width {
-		places.Go(func() {
-			for last := (tally{}); next(last); {
-				last = c.converse(ctx, newSession(), turns)
+		workers.Go(func() {
+			for last := (loadResult{}); next(last); {
+				last = c.runSession(ctx, newSession(), turnsPerSession)
 			}
 		})
 	}
-	places.Wait()
+	workers.Wait()
 	t.elapsed = time.Since(began)
-	return t, c.broken(ctx)
+	return t, c.lostErr(ctx)
 }
 
-func untilRuns(n int) func(int) bool { return func(started int) bool { return started*turns < n } }
+func untilRuns(n int) func(int) bool {
+	return func(started int) bool { return started*turnsPerSession < n }
+}
 
-func lasting(d time.Duration) func(int) bool {
+func forDuration(d time.Duration) func(int) bool {
 	end := time.Now().Add(d)
 	return func(int) bool { return time.Now().Before(end) }
 }

@@ -16,26 +16,26 @@ type footprint struct{ rss, anon, peak, wakeups float64 }
 
 const settleTime = 10 * time.Second
 
-// settled leaves a process alone for a while, and then reads its footprint.
-func (p *process) settled(ctx context.Context) (footprint, error) {
-	if err := pause(ctx, settleTime); err != nil {
+// settledFootprint leaves a process alone for a while, and then reads its footprint.
+func (p *process) settledFootprint(ctx context.Context) (footprint, error) {
+	if err := sleep(ctx, settleTime); err != nil {
 		return footprint{}, err
 	}
-	return footprintOf(p.group)
+	return readFootprint(p.group)
 }
 
 func describeMachine(dir string) (string, error) {
 	rate, err := fsyncRate(dir)
 	text := fmt.Sprintf("%s/%s, %d cores, %s, and a disk that does %s fsyncs a second.\n",
-		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), figure(rate))
-	if inMemory(dir) {
+		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), formatNumber(rate))
+	if isTmpfs(dir) {
 		text += "The data was in memory, where fsync is free, so these figures flatter Reins: name a real disk with -dir.\n"
 	}
-	return text + unmeasured, err
+	return text + platformNote, err
 }
 
-// scratch makes a folder under parent, and returns its absolute path.
-func scratch(parent string) (string, error) {
+// makeTempDir makes a folder under parent, and returns its absolute path.
+func makeTempDir(parent string) (string, error) {
 	parent, err := filepath.Abs(parent)
 	if err != nil {
 		return "", err

@@ -27,22 +27,22 @@ var parts = []struct {
 	name    string
 	measure func(*bench, context.Context) ([]row, error)
 }{
-	{"runs", (*bench).runs},
-	{"idle", (*bench).idle},
-	{"bridge", (*bench).bridge},
-	{"waiting", (*bench).waiting},
-	{"stored", (*bench).stored},
-	{"session", (*bench).session},
+	{"runs", (*bench).measureRuns},
+	{"idle", (*bench).measureIdle},
+	{"bridge", (*bench).measureBridge},
+	{"waiting", (*bench).measureWaiting},
+	{"stored", (*bench).measureStored},
+	{"session", (*bench).measureSession},
 }
 
 // bench is what the parts share.
 type bench struct {
 	peers, binary string
 	// dir is this run's own folder, and ledger the one that holds many runs.
-	dir, ledger string
-	storedRuns  int
-	load        time.Duration
-	model       *model
+	dir, ledgerDir string
+	storedRuns     int
+	loadTime       time.Duration
+	model          *fakeModel
 }
 
 func main() {
@@ -62,9 +62,9 @@ func main() {
 	flag.StringVar(&b.peers, "peers", os.Getenv(peer.Variable), "also measure the peers in this `folder` (default $"+peer.Variable+")")
 	flag.StringVar(&b.binary, "binary", "", "measure this `file`, and not a fresh build")
 	flag.StringVar(&b.dir, "dir", os.TempDir(), "keep data under this `folder`, which should be on a real disk")
-	flag.StringVar(&b.ledger, "ledger", "", "keep the stored runs in this `folder`, so that the next run need not make them")
+	flag.StringVar(&b.ledgerDir, "ledger", "", "keep the stored runs in this `folder`, so that the next run need not make them")
 	flag.IntVar(&b.storedRuns, "stored", 1_000_000, "how many runs to store")
-	flag.DurationVar(&b.load, "load", 10*time.Second, "how long each load lasts")
+	flag.DurationVar(&b.loadTime, "load", 10*time.Second, "how long each load lasts")
 	only := flag.String("only", strings.Join(names, ","), "the `parts` to measure")
 	flag.Parse()
 	chosen := strings.Split(*only, ",")
@@ -92,7 +92,7 @@ func (b *bench) measure(chosen []string) (err error) {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	b.dir, err = scratch(b.dir)
+	b.dir, err = makeTempDir(b.dir)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (b *bench) measure(chosen []string) (err error) {
 	if err != nil {
 		return err
 	}
-	b.model = newModel()
+	b.model = newFakeModel()
 	defer b.model.Close()
 
 	var all table
@@ -125,7 +125,7 @@ func (b *bench) measure(chosen []string) (err error) {
 
 func progress(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
 
-func pause(ctx context.Context, d time.Duration) error {
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():

@@ -10,27 +10,27 @@ import (
 )
 
 const (
-	reply = "Done, and nothing else needs your attention."
-	stamp = `"id":"chatcmpl-1","created":1,"model":"instant"`
-	usage = `"usage":{"prompt_tokens":500,"completion_tokens":10,"total_tokens":510}`
-	chunk = `data: {` + stamp + `,"object":"chat.completion.chunk",`
+	reply            = "Done, and nothing else needs your attention."
+	completionFields = `"id":"chatcmpl-1","created":1,"model":"instant"`
+	usageField       = `"usage":{"prompt_tokens":500,"completion_tokens":10,"total_tokens":510}`
+	chunkPrefix      = `data: {` + completionFields + `,"object":"chat.completion.chunk",`
 
-	wholeAnswer = `{` + stamp + `,"object":"chat.completion","choices":[{"index":0,"finish_reason":"stop",` +
-		`"message":{"role":"assistant","content":"` + reply + `"}}],` + usage + `}`
-	streamedAnswer = chunk + `"choices":[{"index":0,"delta":{"role":"assistant","content":"` + reply + `"}}]}` + "\n\n" +
-		chunk + `"choices":[{"index":0,"delta":{},"finish_reason":"stop"}]}` + "\n\n" +
-		chunk + `"choices":[],` + usage + "}\n\ndata: [DONE]\n\n"
+	wholeAnswer = `{` + completionFields + `,"object":"chat.completion","choices":[{"index":0,"finish_reason":"stop",` +
+		`"message":{"role":"assistant","content":"` + reply + `"}}],` + usageField + `}`
+	streamedAnswer = chunkPrefix + `"choices":[{"index":0,"delta":{"role":"assistant","content":"` + reply + `"}}]}` + "\n\n" +
+		chunkPrefix + `"choices":[{"index":0,"delta":{},"finish_reason":"stop"}]}` + "\n\n" +
+		chunkPrefix + `"choices":[],` + usageField + "}\n\ndata: [DONE]\n\n"
 )
 
-// model is an OpenAI chat API that answers at once. It parses nothing, since it
+// fakeModel is an OpenAI chat API that answers at once. It parses nothing, since it
 // shares the machine with what is measured.
-type model struct {
+type fakeModel struct {
 	*httptest.Server
 	lastRequest atomic.Int64 // in bytes
 }
 
-func newModel() *model {
-	m, buffers := &model{}, sync.Pool{New: func() any { return new(bytes.Buffer) }}
+func newFakeModel() *fakeModel {
+	m, buffers := &fakeModel{}, sync.Pool{New: func() any { return new(bytes.Buffer) }}
 	m.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body := buffers.Get().(*bytes.Buffer)
 		defer buffers.Put(body)
@@ -47,4 +47,4 @@ func newModel() *model {
 	return m
 }
 
-func (m *model) api() string { return m.URL + "/v1" }
+func (m *fakeModel) baseURL() string { return m.URL + "/v1" }

@@ -19,9 +19,9 @@ import (
 
 // route is a way to the model.
 type route struct {
-	name, api string
-	header    http.Header
-	stop      func()
+	name, baseURL string
+	header        http.Header
+	stop          func()
 }
 
 func newRoute(name, api, key string) *route {
@@ -45,9 +45,9 @@ func (b *bench) viaReins(ctx context.Context) (*route, error) {
 		return nil, err
 	}
 	_, err = g.rest().Submit(ctx, client.RunRequest{Agent: "holder", Message: question})
-	for began := time.Now(); err == nil && time.Since(began) < patience; err = pause(ctx, 10*time.Millisecond) {
-		if left, err := os.ReadFile(filepath.Join(g.home, "holder", "bridge")); err == nil {
-			api, key, _ := strings.Cut(strings.TrimSpace(string(left)), " ")
+	for began := time.Now(); err == nil && time.Since(began) < timeout; err = sleep(ctx, 10*time.Millisecond) {
+		if content, err := os.ReadFile(filepath.Join(g.home, "holder", "bridge")); err == nil {
+			api, key, _ := strings.Cut(strings.TrimSpace(string(content)), " ")
 			r := newRoute("Reins", api, key)
 			r.stop = g.stop
 			return r, nil
@@ -67,7 +67,7 @@ func serveProxy(address, target string) error {
 	}
 	return http.ListenAndServe(address, &httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(to) },
-		Transport: web.Transport,
+		Transport: httpClient.Transport,
 	})
 }
 
@@ -80,7 +80,7 @@ func (b *bench) viaBareProxy(ctx context.Context) (*route, error) {
 	s.command = func(ctx context.Context) *exec.Cmd {
 		return exec.CommandContext(ctx, self, proxyCommand, s.address.String(), b.model.URL)
 	}
-	return s.open(ctx, nil)
+	return s.startProxy(ctx, nil)
 }
 
 func (b *bench) viaPortkey(ctx context.Context) (*route, error) {
@@ -97,11 +97,11 @@ func (b *bench) viaPortkey(ctx context.Context) (*route, error) {
 		cmd.Env = append(cmd.Env, "NODE_ENV=production")
 		return cmd
 	}
-	return s.open(ctx, map[string]string{"X-Portkey-Provider": "openai", "X-Portkey-Custom-Host": b.model.api()})
+	return s.startProxy(ctx, map[string]string{"X-Portkey-Provider": "openai", "X-Portkey-Custom-Host": b.model.baseURL()})
 }
 
-// open starts a proxy, and returns once a call has gone through it.
-func (s *server) open(ctx context.Context, header map[string]string) (*route, error) {
+// startProxy starts a proxy, and returns once a call has gone through it.
+func (s *server) startProxy(ctx context.Context, header map[string]string) (*route, error) {
 	r := newRoute(s.name, s.url()+"/v1", "unused")
 	for name, value := range header {
 		r.header.Set(name, value)

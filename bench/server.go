@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// patience bounds a start, and a request.
-const patience = 2 * time.Minute
+// timeout bounds a start, and a request.
+const timeout = 2 * time.Minute
 
 // server is a program that is set up in a folder of its own, ready to start.
 type server struct {
@@ -72,13 +72,13 @@ func (s *server) launch(ctx context.Context, ready func(context.Context) error) 
 		end(nil)
 		<-exited
 	}
-	wait, cancel := context.WithTimeout(ctx, patience)
+	wait, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for err = ready(wait); err != nil; err = ready(wait) {
-		if pause(wait, max(time.Millisecond, time.Since(began)/100)) != nil {
+		if sleep(wait, max(time.Millisecond, time.Since(began)/100)) != nil {
 			stop()
-			said, _ := os.ReadFile(log.Name())
-			return nil, fmt.Errorf("%s did not start: %w\n%s", s.name, errors.Join(context.Cause(wait), err), said[max(0, len(said)-2000):])
+			output, _ := os.ReadFile(log.Name())
+			return nil, fmt.Errorf("%s did not start: %w\n%s", s.name, errors.Join(context.Cause(wait), err), output[max(0, len(output)-2000):])
 		}
 	}
 	return &process{cmd.Process.Pid, time.Since(began), stop}, nil

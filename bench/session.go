@@ -2,8 +2,8 @@ package main
 
 import "context"
 
-// session times the twenty turns up to the hundredth of one session, and up to its thousandth.
-func (b *bench) session(ctx context.Context) ([]row, error) {
+// measureSession times the twenty turns up to the hundredth of one session, and up to its thousandth.
+func (b *bench) measureSession(ctx context.Context) ([]row, error) {
 	g, err := b.startReins(ctx, "")
 	if err != nil {
 		return nil, err
@@ -12,14 +12,14 @@ func (b *bench) session(ctx context.Context) ([]row, error) {
 	key := newSession()
 	var cost, sent [2]float64
 	for i, n := range []int{100, 900} {
-		t := g.converse(ctx, key, n)
+		t := g.runSession(ctx, key, n)
 		if err := t.err(); err != nil {
 			return nil, err
 		}
 		cost[i], sent[i] = t.finals[n-20:].median(), float64(b.model.lastRequest.Load())/1000
 	}
 	return []row{
-		{"turn 1,000 of a session: context sent, KB", sent[1], other{"turn 100", sent[0]}, target{}},
-		{"turn 1,000 of a session: final p50, ms", cost[1], other{"turn 100", cost[0]}, atMostTimes(sent[1] / sent[0])},
+		{"turn 1,000 of a session: context sent, KB", sent[1], comparison{"turn 100", sent[0]}, target{}},
+		{"turn 1,000 of a session: final p50, ms", cost[1], comparison{"turn 100", cost[0]}, atMostTimes(sent[1] / sent[0])},
 	}, nil
 }

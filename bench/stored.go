@@ -18,56 +18,56 @@ const (
 	rounds = 5
 )
 
-// lists are the first pages that the console and the command line ask for.
-var lists = []string{"runs", "runs?agent=main", "runs?state=failed", "sessions", "sessions?agent=main", "audit", "usage", "agents"}
+// listPaths are the first pages that the console and the command line ask for.
+var listPaths = []string{"runs", "runs?agent=main", "runs?state=failed", "sessions", "sessions?agent=main", "audit", "usage", "agents"}
 
-// standing is how a gateway does on a ledger of some size.
-type standing struct {
+// ledgerResult is how a gateway does on a ledger of some size.
+type ledgerResult struct {
 	starts samples
 	lists  map[string]samples
-	busy   tally
+	busy   loadResult
 }
 
-// stored compares a ledger of many runs with one of few, which is made anew for each round.
-func (b *bench) stored(ctx context.Context) ([]row, error) {
-	large, err := b.filled(ctx, b.ledger, b.storedRuns)
+// measureStored compares a ledger of many runs with one of few, which is made anew for each round.
+func (b *bench) measureStored(ctx context.Context) ([]row, error) {
+	large, err := b.newFilledReins(ctx, b.ledgerDir, b.storedRuns)
 	if err != nil {
 		return nil, err
 	}
-	many, few := standing{lists: map[string]samples{}}, standing{lists: map[string]samples{}}
+	many, few := ledgerResult{lists: map[string]samples{}}, ledgerResult{lists: map[string]samples{}}
 	for range rounds {
-		small, err := b.filled(ctx, "", fewRuns)
+		small, err := b.newFilledReins(ctx, "", fewRuns)
 		if err == nil {
-			err = errors.Join(few.add(ctx, small, b.load/2), many.add(ctx, large, b.load/2))
+			err = errors.Join(few.measure(ctx, small, b.loadTime/2), many.measure(ctx, large, b.loadTime/2))
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	worst := lists[0]
+	worst := listPaths[0]
 	growth := func(list string) float64 { return many.lists[list].median() / few.lists[list].median() }
-	for _, list := range lists {
+	for _, list := range listPaths {
 		if growth(list) > growth(worst) {
 			worst = list
 		}
 	}
-	with, name := figure(float64(b.storedRuns))+" stored runs: ", figure(fewRuns)+" stored"
+	with, name := formatNumber(float64(b.storedRuns))+" stored runs: ", formatNumber(fewRuns)+" stored"
 	return []row{
-		{with + "runs a second", many.busy.rate(), other{name, few.busy.rate()}, atLeastTimes(1 / 1.25)},
-		{with + "the list that slows most, `" + worst + "`, ms", many.lists[worst].median(), other{name, few.lists[worst].median()}, atMostTimes(1.25)},
-		{with + "start, ms", many.starts.median(), other{name, few.starts.median()}, atMostTimes(1.25)},
+		{with + "runs a second", many.busy.rate(), comparison{name, few.busy.rate()}, atLeastTimes(1 / 1.25)},
+		{with + "the list that slows most, `" + worst + "`, ms", many.lists[worst].median(), comparison{name, few.lists[worst].median()}, atMostTimes(1.25)},
+		{with + "start, ms", many.starts.median(), comparison{name, few.starts.median()}, atMostTimes(1.25)},
 	}, nil
 }
 
-// filled sets up a Reins that has done at least n real runs. A file in its home keeps the count.
-func (b *bench) filled(ctx context.Context, home string, n int) (*server, error) {
+// newFilledReins sets up a Reins that has done at least n real runs. A file in its home keeps the count.
+func (b *bench) newFilledReins(ctx context.Context, home string, n int) (*server, error) {
 	if home != "" {
 		home, _ = filepath.Abs(home)
 		if err := os.MkdirAll(home, 0o700); err != nil {
 			return nil, err
 		}
 	}
-	s, err := b.reins(home, "")
+	s, err := b.newReins(home, "")
 	if err != nil {
 		return nil, err
 	}
@@ -79,40 +79,40 @@ func (b *bench) filled(ctx context.Context, home string, n int) (*server, error)
 	countFile := filepath.Join(s.home, "runs")
 	count, _ := os.ReadFile(countFile)
 	for have, _ := strconv.Atoi(string(count)); have < n; {
-		t, err := g.drive(ctx, 4*sessions, untilRuns(min(n-have, 50_000)))
+		t, err := g.runLoad(ctx, 4*sessions, untilRuns(min(n-have, 50_000)))
 		have += len(t.finals)
 		if err := errors.Join(err, t.err(), os.WriteFile(countFile, fmt.Append(nil, have), 0o600)); err != nil {
 			return nil, err
 		}
 		if n > fewRuns {
-			progress("  stored %s runs, at %s a second", figure(float64(have)), figure(t.rate()))
+			progress("  stored %s runs, at %s a second", formatNumber(float64(have)), formatNumber(t.rate()))
 		}
 	}
 	return s, nil
 }
 
-func (st *standing) add(ctx context.Context, s *server, load time.Duration) error {
-	starts, err := s.restart(ctx, 5)
+func (res *ledgerResult) measure(ctx context.Context, s *server, load time.Duration) error {
+	starts, err := s.timeStarts(ctx, 5)
 	if err != nil {
 		return err
 	}
-	st.starts = append(st.starts, starts...)
+	res.starts = append(res.starts, starts...)
 	g, err := s.start(ctx)
 	if err != nil {
 		return err
 	}
 	defer g.stop()
 	for range 100 {
-		for _, list := range lists {
+		for _, list := range listPaths {
 			took, err := timeList(ctx, g.url()+"/api/"+list)
 			if err != nil {
 				return err
 			}
-			st.lists[list] = append(st.lists[list], took)
+			res.lists[list] = append(res.lists[list], took)
 		}
 	}
-	busy, err := g.drive(ctx, sessions, lasting(load))
-	st.busy.add(busy)
+	busy, err := g.runLoad(ctx, sessions, forDuration(load))
+	res.busy.add(busy)
 	return cmp.Or(err, busy.err())
 }
 
@@ -122,6 +122,6 @@ func timeList(ctx context.Context, url string) (time.Duration, error) {
 		return 0, err
 	}
 	request.Header.Set("Authorization", "Bearer "+token)
-	_, took, err := exchange(request)
+	_, took, err := timeRequest(request)
 	return took, err
 }

@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const unmeasured = ""
+const platformNote = ""
 
-// footprintOf adds up a process group.
-func footprintOf(group int) (f footprint, err error) {
+// readFootprint adds up a process group.
+func readFootprint(group int) (f footprint, err error) {
 	entries, err := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid, notProcess := strconv.Atoi(entry.Name())
@@ -21,12 +21,12 @@ func footprintOf(group int) (f footprint, err error) {
 			continue
 		}
 		dir := "/proc/" + entry.Name()
-		f.rss += status(dir, "VmRSS") / 1024
-		f.anon += status(dir, "RssAnon") / 1024
-		f.peak += status(dir, "VmHWM") / 1024
+		f.rss += readProcStatus(dir, "VmRSS") / 1024
+		f.anon += readProcStatus(dir, "RssAnon") / 1024
+		f.peak += readProcStatus(dir, "VmHWM") / 1024
 		threads, _ := filepath.Glob(dir + "/task/*")
 		for _, thread := range threads {
-			f.wakeups += status(thread, "voluntary_ctxt_switches")
+			f.wakeups += readProcStatus(thread, "voluntary_ctxt_switches")
 		}
 	}
 	if err == nil && f.rss == 0 {
@@ -35,16 +35,16 @@ func footprintOf(group int) (f footprint, err error) {
 	return f, err
 }
 
-// status is 0 for a process that has just ended.
-func status(dir, field string) (value float64) {
+// readProcStatus is 0 for a process that has just ended.
+func readProcStatus(dir, field string) (value float64) {
 	text, _ := os.ReadFile(dir + "/status")
 	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
 	_, _ = fmt.Sscan(rest, &value)
 	return value
 }
 
-// inMemory reports whether a folder is on a file system where fsync does nothing.
-func inMemory(dir string) bool {
+// isTmpfs reports whether a folder is on a file system where fsync does nothing.
+func isTmpfs(dir string) bool {
 	var fs unix.Statfs_t
 	return unix.Statfs(dir, &fs) == nil && fs.Type == unix.TMPFS_MAGIC
 }

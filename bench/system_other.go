@@ -12,7 +12,7 @@ import (
 
 const unmeasured = "Not measured here: peak and anonymous memory, wake-ups and the peers, which need Linux. RSS is from ps, and is not comparable with Linux's.\n"
 
-// footprintOf reads only the group's leader, which is all of an idle Reins.
+// readFootprint reads only the group's leader, which is all of an idle Reins.
 func footprintOf(group int) (footprint, error) {
 	out, err := exec.Command("ps", "-o", "rss=", "-p", strconv.Itoa(group)).Output()
 	if err != nil {

@@ -11,48 +11,48 @@ import (
 type row struct {
 	measure string
 	ours    float64
-	beside  other
+	beside  comparison
 	target  target
 }
 
-type other struct {
-	name   string
-	figure float64
+type comparison struct {
+	name  string
+	value float64
 }
 
 // target is a bound on a figure, or on its ratio to the other's. The zero value is none.
 type target struct {
-	bound          float64
-	least, ofRatio bool
-	set            bool
+	bound              float64
+	isMinimum, isRatio bool
+	set                bool
 }
 
 func atMost(figure float64) target      { return target{bound: figure, set: true} }
-func atMostTimes(ratio float64) target  { return target{bound: ratio, ofRatio: true, set: true} }
+func atMostTimes(ratio float64) target  { return target{bound: ratio, isRatio: true, set: true} }
 func atLeastTimes(ratio float64) target { return target{ratio, true, true, true} }
 
 func (t target) String() string {
 	switch {
 	case !t.set:
 		return ""
-	case t.least:
-		return "≥ " + times(t.bound)
-	case t.ofRatio:
-		return "≤ " + times(t.bound)
+	case t.isMinimum:
+		return "≥ " + formatRatio(t.bound)
+	case t.isRatio:
+		return "≤ " + formatRatio(t.bound)
 	}
-	return "≤ " + figure(t.bound)
+	return "≤ " + formatNumber(t.bound)
 }
 
 func (r row) ratio() float64 {
-	if r.beside.name == "" || r.beside.figure <= 0 {
+	if r.beside.name == "" || r.beside.value <= 0 {
 		return math.NaN()
 	}
-	return r.ours / r.beside.figure
+	return r.ours / r.beside.value
 }
 
 func (r row) verdict() string {
 	x := r.ours
-	if r.target.ofRatio {
+	if r.target.isRatio {
 		x = r.ratio()
 	}
 	switch {
@@ -60,7 +60,7 @@ func (r row) verdict() string {
 		return ""
 	case math.IsNaN(x):
 		return "not measured"
-	case x == r.target.bound || x > r.target.bound == r.target.least:
+	case x == r.target.bound || x > r.target.bound == r.target.isMinimum:
 		return "met"
 	}
 	return "**missed**"
@@ -77,26 +77,26 @@ func (t table) String() string {
 	for _, r := range t {
 		beside, ratio := "", ""
 		if r.beside.name != "" {
-			beside = r.beside.name + ": " + figure(r.beside.figure)
+			beside = r.beside.name + ": " + formatNumber(r.beside.value)
 		}
 		if r.ratio() > 0 {
-			ratio = times(r.ratio())
+			ratio = formatRatio(r.ratio())
 		}
-		line(r.measure, figure(r.ours), beside, ratio, r.target.String(), r.verdict())
+		line(r.measure, formatNumber(r.ours), beside, ratio, r.target.String(), r.verdict())
 	}
 	_ = w.Flush()
 	return out.String()
 }
 
-func times(ratio float64) string {
+func formatRatio(ratio float64) string {
 	if ratio < 0.25 {
-		return "1/" + figure(1/ratio)
+		return "1/" + formatNumber(1/ratio)
 	}
-	return figure(ratio) + "×"
+	return formatNumber(ratio) + "×"
 }
 
-// figure keeps three significant digits, and every whole one.
-func figure(x float64) string {
+// formatNumber keeps three significant digits, and every whole one.
+func formatNumber(x float64) string {
 	switch {
 	case math.IsNaN(x) || math.IsInf(x, 0):
 		return "n/a"
@@ -104,7 +104,7 @@ func figure(x float64) string {
 		n := int(math.Round(x))
 		thousands := fmt.Sprint(n / 1000)
 		if n >= 1_000_000 {
-			thousands = figure(float64(n / 1000))
+			thousands = formatNumber(float64(n / 1000))
 		}
 		return fmt.Sprintf("%s,%03d", thousands, n%1000)
 	}

@@ -23,8 +23,8 @@ agents:
   silent: {runtime: webhook, webhook_url: %q, concurrent_runs: %d}`
 )
 
-// waiting hands runs to a webhook that takes each and never calls back, and then connects clients.
-func (b *bench) waiting(ctx context.Context) ([]row, error) {
+// measureWaiting hands runs to a webhook that takes each and never calls back, and then connects clients.
+func (b *bench) measureWaiting(ctx context.Context) ([]row, error) {
 	var taken atomic.Int64
 	agent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
@@ -52,7 +52,7 @@ func (b *bench) waiting(ctx context.Context) ([]row, error) {
 		return nil, err
 	}
 	for began := time.Now(); taken.Load() < waitingRuns; {
-		if pause(ctx, 100*time.Millisecond) != nil || time.Since(began) > patience {
+		if sleep(ctx, 100*time.Millisecond) != nil || time.Since(began) > timeout {
 			return nil, fmt.Errorf("the webhook got only %d runs", taken.Load())
 		}
 	}
@@ -64,12 +64,12 @@ func (b *bench) waiting(ctx context.Context) ([]row, error) {
 		}
 		defer clients[i].close()
 	}
-	f, err := g.settled(ctx)
+	f, err := g.settledFootprint(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, c := range clients {
-		if err := c.broken(ctx); err != nil {
+		if err := c.lostErr(ctx); err != nil {
 			return nil, err
 		}
 	}

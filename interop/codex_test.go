@@ -40,8 +40,8 @@ func codexGateway(t *testing.T, api string, script modeltest.Script, edits ...st
 
 const codexPatch = "*** Begin Patch\n*** Update File: note.txt\n@@\n-old\n+new \"é\"\n*** End Patch\n"
 
-// patcher edits note.txt by the best tool on offer, and then repeats what that tool said.
-func patcher(r modeltest.Request) modeltest.Turn {
+// patchNote edits note.txt by the best tool on offer, and then repeats what that tool said.
+func patchNote(r modeltest.Request) modeltest.Turn {
 	if last := r.Last(); last.Role == run.RoleTool {
 		return modeltest.Turn{Pieces: []string{last.Blocks[0].Name, " said: ", last.Blocks[0].Text}}
 	}
@@ -69,7 +69,7 @@ func TestCodexEditsAFile(t *testing.T) {
 	} {
 		for _, api := range []string{"anthropic", "openai"} {
 			t.Run(c.agent+" "+c.tool+" "+api, func(t *testing.T) {
-				g := codexGateway(t, api, patcher, "gpt-5.5", cmp.Or(c.model, "gpt-5.5"))
+				g := codexGateway(t, api, patchNote, "gpt-5.5", cmp.Or(c.model, "gpt-5.5"))
 				r := codexRun(t, g, c.agent)
 				if r.State != client.Succeeded || !strings.Contains(r.Output, c.tool+" said: ") {
 					t.Fatalf("the run is %s, with %+v and the output %q", r.State, r.Error, r.Output)
@@ -124,11 +124,11 @@ func TestCodexHandsATaskToASubAgent(t *testing.T) {
 		modeltest.Turn{Calls: []modeltest.Call{{Name: "collaboration__wait_agent", Input: `{"timeout_ms":10000}`}}},
 	)
 	g := codexGateway(t, "anthropic", func(r modeltest.Request) modeltest.Turn {
-		switch said := r.Last().Text(); {
-		case strings.Contains(said, "count sheep"):
+		switch text := r.Last().Text(); {
+		case strings.Contains(text, "count sheep"):
 			return modeltest.Turn{Text: "nine sheep"}
-		case strings.Contains(said, "FINAL_ANSWER"):
-			return modeltest.Turn{Text: said}
+		case strings.Contains(text, "FINAL_ANSWER"):
+			return modeltest.Turn{Text: text}
 		}
 		return calls(r)
 	}, "gpt-5.5", "gpt-6-sol")
@@ -178,7 +178,7 @@ func TestOfficialSDKThroughResponses(t *testing.T) {
 				return modeltest.Turn{Pieces: []string{"Let me ", "look."}, Cut: r.Last().Text() == "cut",
 					Calls: []modeltest.Call{{Name: "weather", Input: `{"city":"Oslo"}`}, {Name: "note", Input: `{"input":"raw"}`}}}
 			})
-			bridge, key := runKey(t, reinstest.ModelConfig(api, model.URL))
+			bridge, key := startBridge(t, reinstest.ModelConfig(api, model.URL))
 			want := "Let me look. completed 17 raw\nIt is sunny in Oslo\n400 invalid_request_error\nmodel_unavailable\n"
 			if got := script(responsesScript, bridge, key); got != want {
 				t.Errorf("the client printed\n%swant\n%s", got, want)

@@ -60,7 +60,7 @@ func eachCLI(t *testing.T, test func(*testing.T, *peer.Peer, *gateway)) {
 	for _, product := range []peer.Product{peer.Clawdbot, peer.OpenClaw} {
 		t.Run(string(product), func(t *testing.T) {
 			p, g := installed(t, product), startGateway(t)
-			if err := p.UseGateway(g.socket, g.Token); err != nil {
+			if err := p.ConfigureClient(g.socket, g.Token); err != nil {
 				t.Fatal(err)
 			}
 			test(t, p, g)

@@ -45,7 +45,7 @@ func TestImport(t *testing.T) {
 			address, _ := url.Parse(g.URL)
 			port, _ := strconv.Atoi(address.Port())
 			expect.OK(t, os.Remove(g.ConfigFile), os.Mkdir(filepath.Join(home, "workspace"), 0o700), os.WriteFile(filepath.Join(home, "workspace", "note.txt"), []byte(note), 0o600),
-				p.BeGateway(peer.Gateway{Port: port, Token: g.Token, ModelURL: model.URL + "/v1", ConcurrentRuns: 1}))
+				p.ConfigureServer(peer.Gateway{Port: port, Token: g.Token, ModelURL: model.URL + "/v1", ConcurrentRuns: 1}))
 			state := filepath.Join(home, "."+string(product))
 			file := filepath.Join(state, string(product)+".json")
 			config, err := os.ReadFile(file)
@@ -55,7 +55,7 @@ func TestImport(t *testing.T) {
 			old.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 			old.Cancel = func() error { return syscall.Kill(-old.Process.Pid, syscall.SIGKILL) }
 			expect.OK(t, old.Start())
-			output(t, p.Script(bounded(t), converse, "ws://"+address.Host, g.Token, fmt.Sprint(protocol), pixel))
+			output(t, p.Script(bounded(t), conversationScript, "ws://"+address.Host, g.Token, fmt.Sprint(protocol), pixel))
 			expect.OK(t, old.Cancel())
 			_ = old.Wait()
 
@@ -78,7 +78,7 @@ func TestImport(t *testing.T) {
 	}
 }
 
-const converse = `
+const conversationScript = `
 const [url, token, protocol, pixel] = process.argv.slice(1);
 const waiting = new Map();
 let socket;

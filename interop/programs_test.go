@@ -35,8 +35,8 @@ var (
 	}
 )
 
-// coding is a gateway whose agent is a program.
-type coding struct {
+// programGateway is a gateway whose agent is a program.
+type programGateway struct {
 	*reinstest.Gateway
 	t     *testing.T
 	model *modeltest.Server
@@ -46,12 +46,12 @@ type coding struct {
 }
 
 var (
-	pageConfig = regexp.MustCompile("(?s)```yaml\n(agents:\n  (\\S+):\n.*?)```")
-	order      = regexp.MustCompile(`ORDER (write|run|spin|fail) ([^;]*);`)
+	pageConfig         = regexp.MustCompile("(?s)```yaml\n(agents:\n  (\\S+):\n.*?)```")
+	instructionPattern = regexp.MustCompile(`ORDER (write|run|spin|fail) ([^;]*);`)
 )
 
 // start serves the config on a program's page. more is one more key of the agent.
-func (p program) start(t *testing.T, api, more string) *coding {
+func (p program) start(t *testing.T, api, more string) *programGateway {
 	installed(t, peer.OpenClaw) // for its Node
 	dir, err := filepath.Abs(os.Getenv(peer.Variable))
 	page, pageErr := os.ReadFile("../docs/programs/" + p.page + ".md")
@@ -59,7 +59,7 @@ func (p program) start(t *testing.T, api, more string) *coding {
 	if err != nil || config == nil {
 		t.Fatalf("the page has no config: %v, %v", err, pageErr)
 	}
-	c := &coding{t: t, agent: config[2], word: rand.Text()}
+	c := &programGateway{t: t, agent: config[2], word: rand.Text()}
 	c.model = modeltest.New(t, func(r modeltest.Request) modeltest.Turn { return p.answer(c, r) })
 	c.Gateway = reinstest.New(t, reinstest.ModelConfig(api, c.model.URL)+strings.ReplaceAll(config[1], "/srv/claude", t.TempDir())+"    "+more)
 	c.Env = append(c.Env, fmt.Sprintf("PATH=%s/programs/bin:%[1]s/node24/bin:/usr/bin:/bin", dir))
@@ -68,13 +68,13 @@ func (p program) start(t *testing.T, api, more string) *coding {
 }
 
 // answer follows the latest order with one tool call, or for "spin" with one after another.
-func (p program) answer(c *coding, r modeltest.Request) modeltest.Turn {
+func (p program) answer(c *programGateway, r modeltest.Request) modeltest.Turn {
 	var verb, arg string
 	var results []string
 	for _, m := range r.Messages {
 		if m.Role == run.RoleTool {
 			results = append(results, m.Blocks[0].Text)
-		} else if all := order.FindAllStringSubmatch(m.Text(), -1); all != nil {
+		} else if all := instructionPattern.FindAllStringSubmatch(m.Text(), -1); all != nil {
 			verb, arg, results = all[len(all)-1][1], all[len(all)-1][2], nil
 		}
 	}
@@ -97,55 +97,55 @@ func (p program) answer(c *coding, r modeltest.Request) modeltest.Turn {
 	return modeltest.Turn{Calls: []modeltest.Call{call}}
 }
 
-// order submits a run, and gives each of its questions to decide.
-func (c *coding) order(text string, decide func(client.Approval) string) client.Run {
-	c.t.Helper()
-	r, err := c.Client.Submit(c.t.Context(), client.RunRequest{Agent: c.agent, SessionKey: "agent:" + c.agent + ":main", Message: "ORDER " + text + ";"})
-	reinstest.Until(c.t, "the run ends", func() bool {
+// runInstruction submits a run, and gives each of its questions to decide.
+func (g *programGateway) runInstruction(text string, decide func(client.Approval) string) client.Run {
+	g.t.Helper()
+	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Agent: g.agent, SessionKey: "agent:" + g.agent + ":main", Message: "ORDER " + text + ";"})
+	reinstest.Until(g.t, "the run ends", func() bool {
 		if err != nil {
-			c.t.Fatal(err)
+			g.t.Fatal(err)
 		}
-		list, _ := c.Client.Approvals(c.t.Context(), client.ApprovalQuery{State: "pending"})
+		list, _ := g.Client.Approvals(g.t.Context(), client.ApprovalQuery{State: "pending"})
 		for _, a := range list.Approvals {
 			if decide == nil {
-				c.t.Fatalf("a question was not expected: %+v", a)
-			} else if _, err := c.Client.Decide(c.t.Context(), a.ID, client.Decision{Decision: decide(a)}); err != nil {
-				c.t.Fatal(err)
+				g.t.Fatalf("a question was not expected: %+v", a)
+			} else if _, err := g.Client.Decide(g.t.Context(), a.ID, client.Decision{Decision: decide(a)}); err != nil {
+				g.t.Fatal(err)
 			}
 		}
-		r, err = c.Client.Run(c.t.Context(), r.ID)
+		r, err = g.Client.Run(g.t.Context(), r.ID)
 		return r.State.Ended()
 	})
 	return r
 }
 
-// succeed is order, for a run that must end with the model's reply.
-func (c *coding) succeed(text string, decide func(client.Approval) string) client.Run {
-	c.t.Helper()
-	r := c.order(text, decide)
-	if r.State != client.Succeeded || !strings.HasPrefix(r.Output, c.word) {
-		c.t.Fatalf("%s: the run did not end with the model's reply: %s, %+v, %q", text, r.State, r.Error, r.Output)
+// requireSuccess is order, for a run that must end with the model's reply.
+func (g *programGateway) requireSuccess(text string, decide func(client.Approval) string) client.Run {
+	g.t.Helper()
+	r := g.runInstruction(text, decide)
+	if r.State != client.Succeeded || !strings.HasPrefix(r.Output, g.word) {
+		g.t.Fatalf("%s: the run did not end with the model's reply: %s, %+v, %q", text, r.State, r.Error, r.Output)
 	}
 	return r
 }
 
-func (c *coding) requireFile(name, want string) {
-	c.t.Helper()
-	if got, _ := os.ReadFile(filepath.Join(c.Workspace, name)); string(got) != want {
-		c.t.Errorf("%s holds %q, want %q", name, got, want)
+func (g *programGateway) requireFile(name, want string) {
+	g.t.Helper()
+	if got, _ := os.ReadFile(filepath.Join(g.Workspace, name)); string(got) != want {
+		g.t.Errorf("%s holds %q, want %q", name, got, want)
 	}
 }
 
 // requireUsage requires the first run to have been charged for every call to the model.
-func (c *coding) requireUsage(r client.Run) {
-	c.t.Helper()
-	calls := int64(len(c.model.Requests()))
+func (g *programGateway) requireUsage(r client.Run) {
+	g.t.Helper()
+	calls := int64(len(g.model.Requests()))
 	if u := r.Usage; calls < 2 || u.InputTokens != 12*calls || u.OutputTokens != 5*calls {
-		c.t.Errorf("after %d calls, the usage is %+v", calls, u)
+		g.t.Errorf("after %d calls, the usage is %+v", calls, u)
 	}
 }
 
-func eachProvider(t *testing.T, p program, test func(*testing.T, *coding)) {
+func eachProvider(t *testing.T, p program, test func(*testing.T, *programGateway)) {
 	for _, api := range []string{"anthropic", "openai"} {
 		t.Run(p.page+"/"+api, func(t *testing.T) { test(t, p.start(t, api, "")) })
 	}
@@ -153,11 +153,11 @@ func eachProvider(t *testing.T, p program, test func(*testing.T, *coding)) {
 
 func TestAOneShotProgramWorksInTheSandbox(t *testing.T) {
 	for _, p := range oneShots {
-		eachProvider(t, p, func(t *testing.T, c *coding) {
-			c.requireUsage(c.succeed("write a.txt", nil))
+		eachProvider(t, p, func(t *testing.T, c *programGateway) {
+			c.requireUsage(c.requireSuccess("write a.txt", nil))
 			c.requireFile("a.txt", c.word)
 			// Its shell has the workspace, and not the folder above.
-			c.succeed("run cp a.txt b.txt && ls .. >above.txt", nil)
+			c.requireSuccess("run cp a.txt b.txt && ls .. >above.txt", nil)
 			c.requireFile("b.txt", c.word)
 			c.requireFile("above.txt", "")
 		})
@@ -168,11 +168,11 @@ func TestABudgetStopsAProgram(t *testing.T) {
 	for _, p := range append(oneShots, claudeACP) {
 		t.Run(p.page, func(t *testing.T) {
 			c := p.start(t, "anthropic", "budget: {usd: 0.1}")
-			r := c.order("spin on", func(client.Approval) string { return "approved" })
+			r := c.runInstruction("spin on", func(client.Approval) string { return "approved" })
 			if r.Error == nil || r.Error.Code != "budget_exceeded" || r.Usage.InputTokens == 0 || r.Usage.InputTokens > 120_000 {
 				t.Errorf("the run ended %s with %+v, after %+v", r.State, r.Error, r.Usage)
 			}
-			c.succeed("run true", nil) // the next run has a budget of its own
+			c.requireSuccess("run true", nil) // the next run has a budget of its own
 		})
 	}
 }
@@ -181,20 +181,20 @@ func TestAProvidersRefusalFailsAProgramsRun(t *testing.T) {
 	for _, p := range append(oneShots, claudeACP) {
 		t.Run(p.page, func(t *testing.T) {
 			c := p.start(t, "anthropic", "")
-			if r := c.order("fail now", nil); r.Error == nil || !strings.Contains(r.Error.Message, c.word) {
+			if r := c.runInstruction("fail now", nil); r.Error == nil || !strings.Contains(r.Error.Message, c.word) {
 				t.Errorf("the run ended %s with %+v, and printed %q", r.State, r.Error, r.Output)
 			}
-			c.succeed("run true", nil)
+			c.requireSuccess("run true", nil)
 		})
 	}
 }
 
 func TestClaudeAsksThroughACP(t *testing.T) {
-	eachProvider(t, claudeACP, func(t *testing.T, c *coding) {
+	eachProvider(t, claudeACP, func(t *testing.T, c *programGateway) {
 		answer := func(text, action, summary, decision string) client.Run {
 			t.Helper()
 			asked := 0
-			r := c.succeed(text, func(a client.Approval) string {
+			r := c.requireSuccess(text, func(a client.Approval) string {
 				asked++
 				if a.Action != action || !strings.Contains(a.Summary, summary) {
 					t.Errorf("%s: the question is %+v", text, a)
@@ -216,7 +216,7 @@ func TestClaudeAsksThroughACP(t *testing.T) {
 
 		// Only the program's own session has the first run's tool call.
 		requireSession := func(when string) {
-			c.succeed("run true", nil)
+			c.requireSuccess("run true", nil)
 			requests := c.model.Requests()
 			if !slices.ContainsFunc(requests[len(requests)-1].Messages, func(m run.Message) bool {
 				return len(m.Calls()) > 0 && m.Calls()[0].Name == "Write" && strings.Contains(string(m.Calls()[0].Input), "a.txt")

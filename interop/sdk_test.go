@@ -21,8 +21,8 @@ import (
 //go:embed testdata/sdk.mjs
 var sdkScript string
 
-// runKey starts a gateway with a job that never ends, and returns its bridge's address and that run's key.
-func runKey(t *testing.T, models string) (bridge, key string) {
+// startBridge starts a gateway with a job that never ends, and returns its bridge's address and that run's key.
+func startBridge(t *testing.T, models string) (bridge, key string) {
 	keys := make(chan string, 1)
 	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if body, _ := io.ReadAll(r.Body); strings.HasSuffix(r.URL.Path, "/jobs") {
@@ -57,7 +57,7 @@ func TestOfficialSDKsThroughTheBridge(t *testing.T) {
 				}
 				return modeltest.Turn{Pieces: []string{"Let me ", "look."}, Calls: []modeltest.Call{{Name: r.Tools[0], Input: `{"city":"` + city + `"}`}}}
 			})
-			bridge, key := runKey(t, reinstest.ModelConfig(provider, model.URL))
+			bridge, key := startBridge(t, reinstest.ModelConfig(provider, model.URL))
 			for sdk, stops := range map[string][2]string{"anthropic": {"tool_use", "end_turn"}, "openai": {"tool_calls", "stop"}} {
 				want := fmt.Sprintf("Let me look. | %s | 12 5\nweather\nIt is sunny in %s | %s | 12 5\n", stops[0], city, stops[1])
 				if got := script(sdkScript, sdk, bridge, key); got != want {

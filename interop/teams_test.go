@@ -54,7 +54,7 @@ func TestTeamsPlayground(t *testing.T) {
 	startPlayground(t, p, page, proxy.URL)
 	b := openPage(t, page)
 
-	b.say("unsigned")
+	b.send("unsigned")
 	reinstest.Until(t, "two events of the installation and the message are refused", func() bool {
 		return slices.ContainsFunc(teamsStatus(t, g).Ignored, func(i client.Ignored) bool { return strings.Contains(i.Reason, "not signed") && i.Count >= 3 })
 	})
@@ -66,14 +66,14 @@ func TestTeamsPlayground(t *testing.T) {
 	// Nothing has been heard from the owner, so the chat must be opened. Unlike what
 	// Teams documents, the Playground finds nobody by object id.
 	output(t, g.Command("channels", "send", "--to", "user:"+teamstest.Member(teamstest.Owner), "**first** word, a<b & x_y_z"))
-	b.await(`[...document.querySelectorAll("strong")].some((e) => e.innerText === "first")`)
-	b.see("first word, a<b & x_y_z")
-	b.say("hello")
-	b.see("heard: hello")
+	b.waitFor(`[...document.querySelectorAll("strong")].some((e) => e.innerText === "first")`)
+	b.waitForText("first word, a<b & x_y_z")
+	b.send("hello")
+	b.waitForText("heard: hello")
 
-	b.say("command")
+	b.send("command")
 	b.press("Approve")
-	b.see("the tool is done")
+	b.waitForText("the tool is done")
 	if ran, _ := os.ReadFile(filepath.Join(g.Workspace, "ran.txt")); string(ran) != "x\n" {
 		t.Errorf("the approved command wrote %q", ran)
 	}
@@ -81,13 +81,13 @@ func TestTeamsPlayground(t *testing.T) {
 	b.click(`button[aria-label="Group"]`)
 	b.mention("in the group")
 	b.click(sendButton)
-	b.see("heard: owner: in the group")
+	b.waitForText("heard: owner: in the group")
 
 	b.click(`button[aria-label="Team - News"]`)
-	b.see("Post")
+	b.waitForText("Post")
 	b.mention("in the channel")
 	b.press("Post")
-	b.see("heard: owner: in the channel")
+	b.waitForText("heard: owner: in the channel")
 }
 
 func teamsGateway(t *testing.T, authority *teamstest.Fake, connector string) *reinstest.Gateway {
@@ -191,7 +191,7 @@ func (b chatPage) do(steps ...chromedp.Action[chromedp.Void]) {
 	}
 }
 
-func (b chatPage) await(condition string) {
+func (b chatPage) waitFor(condition string) {
 	b.t.Helper()
 	reinstest.Until(b.t, condition, func() bool {
 		holds, _ := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
@@ -199,21 +199,21 @@ func (b chatPage) await(condition string) {
 	})
 }
 
-func (b chatPage) see(text string) {
+func (b chatPage) waitForText(text string) {
 	b.t.Helper()
-	b.await(fmt.Sprintf("document.body.innerText.includes(%q)", text))
+	b.waitFor(fmt.Sprintf("document.body.innerText.includes(%q)", text))
 }
 
 func (b chatPage) click(selector string) {
 	b.t.Helper()
-	b.await(fmt.Sprintf("document.querySelector(%q)", selector))
+	b.waitFor(fmt.Sprintf("document.querySelector(%q)", selector))
 	b.do(chromedp.Click(chromedp.CSS(selector)))
 }
 
 // press clicks the last thing that shows just some text.
 func (b chatPage) press(text string) {
 	b.t.Helper()
-	b.await(fmt.Sprintf(`[...document.querySelectorAll("body *")].findLast((e) => e.innerText?.trim() === %q).click() ?? true`, text))
+	b.waitFor(fmt.Sprintf(`[...document.querySelectorAll("body *")].findLast((e) => e.innerText?.trim() === %q).click() ?? true`, text))
 }
 
 func (b chatPage) write(text string) {
@@ -222,7 +222,7 @@ func (b chatPage) write(text string) {
 	b.do(chromedp.KeyEvent(text))
 }
 
-func (b chatPage) say(text string) {
+func (b chatPage) send(text string) {
 	b.t.Helper()
 	b.write(text)
 	b.click(sendButton)

@@ -20,13 +20,13 @@ import (
 func TestTUI(t *testing.T) {
 	eachCLI(t, func(t *testing.T, p *peer.Peer, g *gateway) {
 		tui := onTerminal(t, p.Command(t.Context(), "tui", "--url", g.socket, "--token", g.Token, "--message", greet))
-		g.requireTurn(t, greet, tui.await(g.replies[greet]))
+		g.requireTurn(t, greet, tui.waitFor(g.replies[greet]))
 
 		tui.enter(readNote)
-		g.requireTurn(t, readNote, tui.await(g.replies[readNote]))
+		g.requireTurn(t, readNote, tui.waitFor(g.replies[readNote]))
 
 		tui.enter(stall)
-		tui.await(g.replies[stall])
+		tui.waitFor(g.replies[stall])
 		tui.enter("/abort")
 		if r := g.lastRun(t, stall); r.State != client.Cancelled {
 			t.Errorf("after /abort the run is %s", r.State)
@@ -58,14 +58,14 @@ func onTerminal(t *testing.T, cmd *exec.Cmd) *terminal {
 		_ = cmd.Wait()
 		<-closed
 		if t.Failed() {
-			t.Logf("the terminal showed:\n%s", legible(term.drawn.String()))
+			t.Logf("the terminal showed:\n%s", readableLines(term.drawn.String()))
 		}
 	})
 	return term
 }
 
-// await returns all that has been drawn, once it includes text.
-func (term *terminal) await(text string) string {
+// waitFor returns all that has been drawn, once it includes text.
+func (term *terminal) waitFor(text string) string {
 	term.t.Helper()
 	reinstest.Until(term.t, "the terminal shows "+text, func() bool { return strings.Contains(term.drawn.String(), text) })
 	return term.drawn.String()
@@ -75,12 +75,12 @@ func (term *terminal) await(text string) string {
 func (term *terminal) enter(line string) {
 	term.t.Helper()
 	_, _ = io.WriteString(term.keys, line)
-	term.await(line)
+	term.waitFor(line)
 	_, _ = io.WriteString(term.keys, "\r")
 }
 
-// legible gives the first lines that were drawn, each once and without escape codes.
-func legible(drawn string) string {
+// readableLines gives the first lines that were drawn, each once and without escape codes.
+func readableLines(drawn string) string {
 	var lines []string
 	for line := range strings.SplitSeq(regexp.MustCompile(`\x1b(\[[^a-zA-Z]*.|[\]_][^\a]*\a)|\n`).ReplaceAllString(drawn, ""), "\r") {
 		line = strings.TrimSpace(line)

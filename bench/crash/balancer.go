@@ -16,25 +16,25 @@ const probeEvery = 200 * time.Millisecond
 // balancer gives each request to the next node that answers its probes. It repeats
 // nothing. Like any balancer it learns late of a pause, so a paused node wakes to
 // requests whose senders have long since asked another.
-func (r *rig) balancer(ctx context.Context) http.Handler {
+func (h *harness) balancer(ctx context.Context) http.Handler {
 	var proxies []http.Handler
-	transport, buffers := r.transport(), &bufferPool{}
-	for _, n := range r.nodes {
+	transport, buffers := h.transport(), &bufferPool{}
+	for _, n := range h.nodes {
 		proxies = append(proxies, &httputil.ReverseProxy{
 			Rewrite:   func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", n.address },
 			Transport: transport, BufferPool: buffers, ErrorLog: log.New(io.Discard, "", 0),
 		})
-		r.tasks.Go(func() {
+		h.tasks.Go(func() {
 			for sleep(ctx, probeEvery) {
-				n.answers.Store(r.probe(ctx, n, "/healthz"))
+				n.healthy.Store(h.probe(ctx, n, "/healthz"))
 			}
 		})
 	}
 	var turn atomic.Uint32
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		first := int(turn.Add(1))
-		for step := range r.nodes {
-			if i := (first + step) % len(r.nodes); r.nodes[i].answers.Load() {
+		for step := range h.nodes {
+			if i := (first + step) % len(h.nodes); h.nodes[i].healthy.Load() {
 				proxies[i].ServeHTTP(w, req)
 				return
 			}

@@ -14,19 +14,19 @@ const rounding = 1e-6
 
 func isTight(agent string) bool { return strings.HasPrefix(agent, "tight") }
 
-// budget: the model served no more than a limit allows and the ledger has charged,
+// checkBudget: the model served no more than a limit allows and the ledger has charged,
 // and an agent's spending is that of its runs.
-func (e *evidence) budget(report reporter) {
-	limit := float64(e.tightCalls()) * dearUSD
+func (e *evidence) checkBudget(report reporter) {
+	limit := float64(e.tightCalls()) * costlyCallUSD
 	served, charged, byRuns, refused := map[string]float64{}, map[string]float64{}, map[string]float64{}, map[string]bool{}
 	for _, t := range e.tickets {
 		if isTight(t.agent) {
-			served[t.agent] += float64(t.tokens) / dearTokens * dearUSD
+			served[t.agent] += float64(t.tokens) / costlyCallTokens * costlyCallUSD
 		}
 	}
 	for _, r := range e.records {
 		byRuns[r.agent] += r.usage.CostUSD
-		refused[r.agent] = refused[r.agent] || r.end().how() == "budget_exceeded"
+		refused[r.agent] = refused[r.agent] || r.end().reason() == "budget_exceeded"
 	}
 	for _, s := range e.spend {
 		charged[s.agent] += s.usd
@@ -41,7 +41,7 @@ func (e *evidence) budget(report reporter) {
 		if usd > charged[agent]+rounding {
 			report("the model served %s $%.2f, and $%.2f was charged", agent, usd, charged[agent])
 		}
-		if refused[agent] && charged[agent] < limit-dearUSD-rounding {
+		if refused[agent] && charged[agent] < limit-costlyCallUSD-rounding {
 			report("%s was refused with $%.2f of $%.2f spent", agent, charged[agent], limit)
 		}
 	}
@@ -50,14 +50,14 @@ func (e *evidence) budget(report reporter) {
 			report("the runs of %s cost $%.6f, and it was charged $%.6f", agent, usd, charged[agent])
 		}
 	}
-	if e.holds > e.queued {
-		report("%d sums are still set aside, for %d open runs", e.holds, e.queued)
+	if e.reservations > e.queued {
+		report("%d sums are still set aside, for %d open runs", e.reservations, e.queued)
 	}
 }
 
 // classOf is what docs/credit.md says that a run counts as, or "" if it is not scored.
-func classOf(r *record) credit.Class {
-	switch how := r.end().how(); {
+func classOf(r *runRecord) credit.Class {
+	switch how := r.end().reason(); {
 	case r.state == client.Succeeded && r.Options.ExpectedAnswer != "":
 		return credit.Verified
 	case r.state == client.Succeeded:
@@ -70,21 +70,21 @@ func classOf(r *record) credit.Class {
 	return ""
 }
 
-// replay: each run that counts has one entry, and an agent's credit is what the
+// checkCredit: each run that counts has one entry, and an agent's credit is what the
 // ends of its runs come to, in the order of the entries.
-func (e *evidence) replay(report reporter) {
+func (e *evidence) checkCredit(report reporter) {
 	entries := map[string]int{}
 	for agent, rows := range e.credit {
 		var state credit.State
-		sound := true
+		matches := true
 		for i, row := range rows {
 			entries[row.runID]++
 			before := state
 			if r := e.byID[row.runID]; r != nil {
 				state = state.Add(classOf(r), credit.DefaultQuality)
 			}
-			if sound && (row.n != int64(i+1) || row.before != before || row.after != state) {
-				sound = false // the rest would only repeat it
+			if matches && (row.n != int64(i+1) || row.before != before || row.after != state) {
+				matches = false // the rest would only repeat it
 				report("entry %d of %s goes from %+v to %+v, and entry %d of a replay from %+v to %+v", row.n, agent, row.before, row.after, i+1, before, state)
 			}
 		}
@@ -94,14 +94,14 @@ func (e *evidence) replay(report reporter) {
 	}
 	for _, r := range e.records {
 		if n := entries[r.id]; n != len(classOf(r)) {
-			report("%s ended %s, and has %d credit entries", r, r.end().how(), n)
+			report("%s ended %s, and has %d credit entries", r, r.end().reason(), n)
 		}
 	}
 }
 
-// chain: the audit log's hashes link up, every head that was seen is in it, and so
+// checkAudit: the audit log's hashes link up, every head that was seen is in it, and so
 // is a decision for every side effect of a tool.
-func (e *evidence) chain(report reporter) {
+func (e *evidence) checkAudit(report reporter) {
 	hash := ""
 	for i, row := range e.audit {
 		hash = fmt.Sprintf("%x", sha256.Sum256([]byte(hash+"\n"+row.body)))
@@ -110,17 +110,17 @@ func (e *evidence) chain(report reporter) {
 			break
 		}
 	}
-	for _, a := range e.anchors {
+	for _, a := range e.auditHeads {
 		if a.Seq > int64(len(e.audit)) || e.audit[a.Seq-1].hash != a.Hash {
 			report("entry %d was seen with the hash %.12s, which it no longer has", a.Seq, a.Hash)
 		}
 	}
-	if !e.verdict.OK || e.verdict.Entries < int64(len(e.audit)) {
-		report("the gateway finds %d of %d entries sound: %s", e.verdict.Entries, len(e.audit), e.verdict.Problem)
+	if !e.auditVerdict.OK || e.auditVerdict.Entries < int64(len(e.audit)) {
+		report("the gateway finds %d of %d entries sound: %s", e.auditVerdict.Entries, len(e.audit), e.auditVerdict.Problem)
 	}
-	for t, r := range e.played {
-		if effects := min(1, t.effects[0]) + min(1, t.effects[1]); t.kind != kindJob && r.audited < effects {
-			report("%s had %d side effects, and has %d audit entries", r, effects, r.audited)
+	for t, r := range e.ticketRuns {
+		if effects := min(1, t.effects[0]) + min(1, t.effects[1]); t.kind != kindJob && r.auditEntries < effects {
+			report("%s had %d side effects, and has %d audit entries", r, effects, r.auditEntries)
 		}
 	}
 }

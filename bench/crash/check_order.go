@@ -7,10 +7,10 @@ import (
 	"reins/internal/core/session"
 )
 
-// order: a session's runs go one at a time, as they were accepted. Clients, the
+// checkOrder: a session's runs go one at a time, as they were accepted. Clients, the
 // clock, the transcript, the model and the chat must all agree on that.
-func (e *evidence) order(report reporter) {
-	sessions := map[string][]*record{}
+func (e *evidence) checkOrder(report reporter) {
+	sessions := map[string][]*runRecord{}
 	for _, r := range e.records {
 		if e.ticketOf(r) != nil {
 			sessions[r.session] = append(sessions[r.session], r)
@@ -26,11 +26,11 @@ func (e *evidence) order(report reporter) {
 		}
 		for i, later := range runs {
 			for _, earlier := range runs[:i] {
-				e.orderOfPair(earlier, later, report)
+				e.checkPairOrder(earlier, later, report)
 			}
-			e.orderOfPrompts(runs[:i], later, report)
+			e.checkPromptOrder(runs[:i], later, report)
 		}
-		var last *record
+		var last *runRecord
 		for _, runID := range e.transcript[id] {
 			r := e.byID[runID]
 			if r != nil && last != nil && r.position < last.position {
@@ -41,7 +41,7 @@ func (e *evidence) order(report reporter) {
 	}
 }
 
-func (e *evidence) orderOfPair(earlier, later *record, report reporter) {
+func (e *evidence) checkPairOrder(earlier, later *runRecord, report reporter) {
 	a, b := e.ticketOf(earlier), e.ticketOf(later)
 	if a != b && b.ackedAt > 0 && b.ackedAt < a.sentAt {
 		report("%s was acknowledged before %s was sent, and comes after it", later, earlier)
@@ -49,15 +49,15 @@ func (e *evidence) orderOfPair(earlier, later *record, report reporter) {
 	if earlier.startedAt > 0 && later.startedAt > 0 && (earlier.endedAt == 0 || later.startedAt < earlier.endedAt) {
 		report("%s started at %d, and %s ended at %d", later, later.startedAt, earlier, earlier.endedAt)
 	}
-	sure := earlier.Delivery != nil && earlier.Delivery.State == session.DeliverySent
-	if first, second := e.heard[a.n], e.heard[b.n]; sure && len(first) > 0 && len(second) > 0 && second[0] < first[0] {
+	wasSent := earlier.Delivery != nil && earlier.Delivery.State == session.DeliverySent
+	if first, second := e.replyPositions[a.n], e.replyPositions[b.n]; wasSent && len(first) > 0 && len(second) > 0 && second[0] < first[0] {
 		report("the reply of %s arrived before that of %s", later, earlier)
 	}
 }
 
-// orderOfPrompts requires that the last answer that the model was shown is that of
+// checkPromptOrder requires that the last answer that the model was shown is that of
 // the last run to succeed, or of one that was cut short since.
-func (e *evidence) orderOfPrompts(before []*record, r *record, report reporter) {
+func (e *evidence) checkPromptOrder(before []*runRecord, r *runRecord, report reporter) {
 	allowed := []int{-1}
 	for _, earlier := range before {
 		if earlier.state == client.Succeeded {
@@ -65,7 +65,7 @@ func (e *evidence) orderOfPrompts(before []*record, r *record, report reporter) 
 		}
 		allowed = append(allowed, e.ticketOf(earlier).n)
 	}
-	for _, prior := range e.ticketOf(r).priors {
+	for _, prior := range e.ticketOf(r).priorAnswers {
 		if !slices.Contains(allowed, prior) {
 			report("the model was asked for %s after the answer to ticket %d, not to one of %v", r, prior, allowed)
 		}

@@ -8,14 +8,14 @@ import (
 	"reins/internal/core/session"
 )
 
-// lost: whatever was acknowledged is in the ledger and has ended, and its client has heard so.
-func (e *evidence) lost(report reporter) {
+// checkLost: whatever was acknowledged is in the ledger and has ended, and its client has heard so.
+func (e *evidence) checkLost(report reporter) {
 	for _, t := range e.tickets {
 		runs := e.runsOf[t.n]
 		switch {
 		case t.ackedAt > 0 && len(runs) == 0:
 			report("%s was acknowledged %v, and has no run", t, t.ids)
-		case !t.over && len(runs) > 0 && runs[0].state.Ended():
+		case !t.finished && len(runs) > 0 && runs[0].state.Ended():
 			report("%s has ended, and its client still waits", runs[0])
 		case len(runs) > 0 && slices.ContainsFunc(t.ids, func(id string) bool { return e.byID[id] == nil }):
 			report("%s was acknowledged as %v, and the ledger has %s", t, t.ids, runs[0])
@@ -33,9 +33,9 @@ func (e *evidence) lost(report reporter) {
 	}
 }
 
-// ends: a run has one end, and everybody was shown that one.
-func (e *evidence) ends(report reporter) {
-	for t, r := range e.played {
+// checkEnds: a run has one end, and everybody was shown that one.
+func (e *evidence) checkEnds(report reporter) {
+	for t, r := range e.ticketRuns {
 		var logged []client.State
 		for _, ev := range r.events {
 			if ev.state != "" {
@@ -52,28 +52,28 @@ func (e *evidence) ends(report reporter) {
 				report("%s was seen %s, and the ledger has it %s", r, seen, r.end())
 			}
 		}
-		if len(t.accepted) > 1 {
-			report("%s took two callbacks: %q", r, t.accepted)
-		} else if len(t.accepted) == 1 && r.state == client.Succeeded && r.Output != t.accepted[0] {
-			report("%s took the callback %q, and ended with %q", r, t.accepted[0], r.Output)
+		if len(t.acceptedCallbacks) > 1 {
+			report("%s took two callbacks: %q", r, t.acceptedCallbacks)
+		} else if len(t.acceptedCallbacks) == 1 && r.state == client.Succeeded && r.Output != t.acceptedCallbacks[0] {
+			report("%s took the callback %q, and ended with %q", r, t.acceptedCallbacks[0], r.Output)
 		}
 	}
 }
 
-// outcomes: a fault changes no run's end but a job's. Without this, failing every
+// checkOutcomes: a fault changes no run's end but a job's. Without this, failing every
 // run would keep all the other promises.
-func (e *evidence) outcomes(report reporter) {
-	for t, r := range e.played {
+func (e *evidence) checkOutcomes(report reporter) {
+	for t, r := range e.ticketRuns {
 		if r.state.Ended() && !t.mayEnd(r.end()) {
 			report("%s ended %s, which its plan does not allow: %v", r, r.end(), r.Error)
 		}
 	}
 }
 
-// events: they are numbered from 1 with no gap, and a client that followed them
+// checkEvents: they are numbered from 1 with no gap, and a client that followed them
 // was shown each once, through to the end.
-func (e *evidence) events(report reporter) {
-	for t, r := range e.played {
+func (e *evidence) checkEvents(report reporter) {
+	for t, r := range e.ticketRuns {
 		starts := 0
 		for i, ev := range r.events {
 			if ev.seq != int64(i+1) {
@@ -88,19 +88,19 @@ func (e *evidence) events(report reporter) {
 			report("%s has %d starts", r, starts)
 		}
 		for i, seen := range t.events {
-			if i >= len(r.events) || seen != r.events[i].mark {
+			if i >= len(r.events) || seen != r.events[i].eventKey {
 				report("%s: a client's event %d was %+v, which the ledger does not have there", r, i+1, seen)
 				break
 			}
 		}
-		if t.follow && t.over && t.kind != kindChat && !slices.ContainsFunc(t.events, func(m mark) bool { return m.state != "" }) {
+		if t.follow && t.finished && t.kind != kindChat && !slices.ContainsFunc(t.events, func(m eventKey) bool { return m.state != "" }) {
 			report("%s: a client's stream finished after %d events, with no end", r, len(t.events))
 		}
 	}
 }
 
-// keys: one key, or one chat message, is one run, and there are no others.
-func (e *evidence) keys(report reporter) {
+// checkKeys: one key, or one chat message, is one run, and there are no others.
+func (e *evidence) checkKeys(report reporter) {
 	for _, t := range e.tickets {
 		if runs := e.runsOf[t.n]; len(runs) > 1 || len(t.ids) > 1 {
 			report("%s has %d runs in the ledger, and was acknowledged as %v", t, len(runs), t.ids)
@@ -113,9 +113,9 @@ func (e *evidence) keys(report reporter) {
 	}
 }
 
-// effects: none happened twice or against a denial, and each that the ledger calls done did happen.
-func (e *evidence) effects(report reporter) {
-	for t, r := range e.played {
+// checkEffects: none happened twice or against a denial, and each that the ledger calls done did happen.
+func (e *evidence) checkEffects(report reporter) {
+	for t, r := range e.ticketRuns {
 		var done []bool
 		for _, ev := range r.events {
 			if ev.stream == client.StreamTool && ev.phase == "result" {
@@ -144,28 +144,28 @@ func (e *evidence) effects(report reporter) {
 	}
 }
 
-// replies: a chat gets each reply once. Only one whose delivery is unknown may come twice, or never.
-func (e *evidence) replies(report reporter) {
-	for t, r := range e.played {
+// checkReplies: a chat gets each reply once. Only one whose delivery is unknown may come twice, or never.
+func (e *evidence) checkReplies(report reporter) {
+	for t, r := range e.ticketRuns {
 		if t.kind != kindChat || !r.state.Ended() {
 			continue
 		}
-		switch times := len(e.heard[t.n]); {
-		case r.Delivery == nil || !slices.Equal(r.letters, []string{string(r.Delivery.State)}):
-			report("%s has the delivery %+v, and the outbox has %v", r, r.Delivery, r.letters)
+		switch times := len(e.replyPositions[t.n]); {
+		case r.Delivery == nil || !slices.Equal(r.outboxStates, []string{string(r.Delivery.State)}):
+			report("%s has the delivery %+v, and the outbox has %v", r, r.Delivery, r.outboxStates)
 		case r.Delivery.State == session.DeliverySent && times == 1:
 		case r.Delivery.State == session.DeliveryUnknown && times <= 2:
 		default:
 			report("the reply of %s arrived %d times, and its delivery is %s %s", r, times, r.Delivery.State, r.Delivery.Error)
 		}
 	}
-	for _, stray := range e.strays {
+	for _, stray := range e.strayMessages {
 		report("Telegram was sent %s, which answers nothing said there", stray)
 	}
 }
 
-// alive: no node panicked or raced. One that ended unasked was noted then.
-func (e *evidence) alive(report reporter) {
+// checkAlive: no node panicked or raced. One that ended unasked was noted then.
+func (e *evidence) checkAlive(report reporter) {
 	for name, log := range e.logs {
 		for line := range strings.Lines(log) {
 			if strings.Contains(line, "DATA RACE") || strings.Contains(line, "panic") {

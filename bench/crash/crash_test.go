@@ -17,39 +17,39 @@ func TestMain(m *testing.M) {
 	reinstest.Main(m)
 }
 
-func shortForm(t *testing.T, o options) *rig {
+func runShortForm(t *testing.T, o options) *harness {
 	t.Parallel()
 	o.seed, o.runs, o.parent, o.binary, o.progress = 1, 200, os.TempDir(), reinstest.Binary(), io.Discard
-	r, err := newRig(t.Context(), o)
+	h, err := newHarness(t.Context(), o)
 	t.Cleanup(func() {
-		r.close()
+		h.close()
 		if t.Failed() {
-			t.Log("the logs and the database are kept in", r.dir)
-		} else if err := os.RemoveAll(r.dir); err != nil {
+			t.Log("the logs and the database are kept in", h.dir)
+		} else if err := os.RemoveAll(h.dir); err != nil {
 			t.Error(err)
 		}
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	faults, err := r.storm(t.Context())
+	faults, err := h.runWithFaults(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
-	e := gathered(t, r)
-	t.Log("\n" + summary(e, faults, time.Since(r.began)))
-	for _, v := range e.judge() {
+	e := mustGather(t, h)
+	t.Log("\n" + summary(e, faults, time.Since(h.began)))
+	for _, v := range e.runChecks() {
 		t.Errorf("%s: %s", v.check, v.text)
 	}
 	if resumes, _, _ := e.takeovers(); resumes == 0 || faults[kill.name] != o.kills || len(e.records) < o.runs {
 		t.Error("the faults did not meet the load")
 	}
-	return r
+	return h
 }
 
-func gathered(t *testing.T, r *rig) *evidence {
+func mustGather(t *testing.T, h *harness) *evidence {
 	t.Helper()
-	e, err := r.gather(t.Context())
+	e, err := h.gatherEvidence(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,23 +60,23 @@ func TestThreeNodesOnPostgres(t *testing.T) {
 	if _, err := postgresBin(); err != nil && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
-	shortForm(t, options{store: postgres, nodeCount: 3, kills: 4})
+	runShortForm(t, options{store: postgres, nodeCount: 3, kills: 4})
 }
 
 // The planted damage adds up, so each check must have been quiet before its own.
 func TestSQLiteAndThenEachPlant(t *testing.T) {
-	r := shortForm(t, options{store: sqlite, nodeCount: 1, kills: 5})
+	h := runShortForm(t, options{store: sqlite, nodeCount: 1, kills: 5})
 	var found []violation
 	for _, c := range checks {
-		its := func(v violation) bool { return v.check == c.name }
-		if i := slices.IndexFunc(found, its); i >= 0 {
+		fromThisCheck := func(v violation) bool { return v.check == c.name }
+		if i := slices.IndexFunc(found, fromThisCheck); i >= 0 {
 			t.Errorf("before its damage, %s found: %s", c.name, found[i].text)
 		}
-		if err := c.plant(t.Context(), r); err != nil {
+		if err := c.plant(t.Context(), h); err != nil {
 			t.Fatalf("plant %s: %v", c.name, err)
 		}
-		found = gathered(t, r).judge()
-		if !slices.ContainsFunc(found, its) {
+		found = mustGather(t, h).runChecks()
+		if !slices.ContainsFunc(found, fromThisCheck) {
 			t.Errorf("%s missed its damage", c.name)
 		}
 	}

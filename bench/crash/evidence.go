@@ -30,27 +30,27 @@ const (
 
 // check is a promise, and damage that breaks it.
 type check struct {
-	name  string
-	judge func(*evidence, reporter)
-	plant func(context.Context, *rig) error
+	name   string
+	verify func(*evidence, reporter)
+	plant  func(context.Context, *harness) error
 }
 
 type reporter func(format string, args ...any)
 
 // checks is in an order in which no damage disturbs a later check.
 var checks = []check{
-	{checkEffects, (*evidence).effects, repeatEffect},
-	{checkReplies, (*evidence).replies, repeatReply},
-	{checkEvents, (*evidence).events, dropEvent},
-	{checkOutcomes, (*evidence).outcomes, swapOutput},
-	{checkEnds, (*evidence).ends, endAgain},
-	{checkOrder, (*evidence).order, reorderTranscript},
-	{checkKeys, (*evidence).keys, forgetKey},
-	{checkBudget, (*evidence).budget, forgetSpending},
-	{checkCredit, (*evidence).replay, inflateCredit},
-	{checkAudit, (*evidence).chain, rewriteAudit},
-	{checkLost, (*evidence).lost, deleteRun},
-	{checkAlive, (*evidence).alive, abortNode},
+	{checkEffects, (*evidence).checkEffects, repeatEffect},
+	{checkReplies, (*evidence).checkReplies, repeatReply},
+	{checkEvents, (*evidence).checkEvents, dropEvent},
+	{checkOutcomes, (*evidence).checkOutcomes, swapOutput},
+	{checkEnds, (*evidence).checkEnds, endAgain},
+	{checkOrder, (*evidence).checkOrder, reorderTranscript},
+	{checkKeys, (*evidence).checkKeys, forgetKey},
+	{checkBudget, (*evidence).checkBudget, forgetSpending},
+	{checkCredit, (*evidence).checkCredit, inflateCredit},
+	{checkAudit, (*evidence).checkAudit, rewriteAudit},
+	{checkLost, (*evidence).checkLost, deleteRun},
+	{checkAlive, (*evidence).checkAlive, abortNode},
 }
 
 func checkNames() string {
@@ -61,8 +61,8 @@ func checkNames() string {
 	return strings.Join(names, ", ")
 }
 
-// planted returns the checks that -plant names.
-func planted(name string) []check {
+// checksNamed returns the checks that -plant names.
+func checksNamed(name string) []check {
 	return slices.DeleteFunc(slices.Clone(checks), func(c check) bool { return name != c.name && name != "all" })
 }
 
@@ -70,23 +70,23 @@ func planted(name string) []check {
 type evidence struct {
 	options
 	*ledger
-	tickets   []*ticket
-	runsOf    map[int][]*record // by the ticket in their message
-	heard     map[int][]int     // where among Telegram's messages each ticket's answer is
-	strays    []string          // Telegram's other messages
-	anchors   []client.AuditEntry
-	verdict   client.AuditVerdict
-	scores    map[string]int // as the API shows them
-	logs      map[string]string
-	days      int // in UTC, that the test has touched
-	refusals  map[string]int
-	witnessed []violation
+	tickets        []*ticket
+	runsOf         map[int][]*runRecord // by the ticket in their message
+	replyPositions map[int][]int        // where among Telegram's messages each ticket's answer is
+	strayMessages  []string             // Telegram's other messages
+	auditHeads     []client.AuditEntry
+	auditVerdict   client.AuditVerdict
+	scores         map[string]int // as the API shows them
+	logs           map[string]string
+	days           int // in UTC, that the test has touched
+	refusals       map[string]int
+	violations     []violation
 }
 
-func (r *rig) gather(ctx context.Context) (_ *evidence, err error) {
-	e := &evidence{options: r.options, runsOf: map[int][]*record{}, heard: map[int][]int{}, scores: map[string]int{}, logs: map[string]string{}}
-	for _, n := range r.nodes {
-		r.noteDeath(n)
+func (h *harness) gatherEvidence(ctx context.Context) (_ *evidence, err error) {
+	e := &evidence{options: h.options, runsOf: map[int][]*runRecord{}, replyPositions: map[int][]int{}, scores: map[string]int{}, logs: map[string]string{}}
+	for _, n := range h.nodes {
+		h.reportUnexpectedExit(n)
 		log, err := os.ReadFile(n.logFile())
 		if err != nil {
 			return nil, err
@@ -94,44 +94,44 @@ func (r *rig) gather(ctx context.Context) (_ *evidence, err error) {
 		e.logs[n.name] = string(log)
 	}
 	// What outsiders saw comes first, so that the ledger must hold all of it.
-	r.note(func() {
-		for _, t := range r.tickets {
+	h.locked(func() {
+		for _, t := range h.tickets {
 			e.tickets = append(e.tickets, new(*t))
 		}
-		e.anchors, e.refusals, e.witnessed = r.anchors, maps.Clone(r.refusals), r.witnessed
+		e.auditHeads, e.refusals, e.violations = h.auditHeads, maps.Clone(h.refusals), h.violations
 	})
-	for i, sent := range r.telegram.Sent("") {
-		if n := numberAfter(answerMark, sent.Text); n >= 0 && n < len(e.tickets) && e.tickets[n].chat == sent.Chat {
-			e.heard[n] = append(e.heard[n], i)
+	for i, sent := range h.telegram.Sent("") {
+		if n := numberAfter(answerPrefix, sent.Text); n >= 0 && n < len(e.tickets) && e.tickets[n].chat == sent.Chat {
+			e.replyPositions[n] = append(e.replyPositions[n], i)
 		} else {
-			e.strays = append(e.strays, fmt.Sprintf("%.200q to %s", sent.Text, sent.Chat))
+			e.strayMessages = append(e.strayMessages, fmt.Sprintf("%.200q to %s", sent.Text, sent.Chat))
 		}
 	}
-	e.ledger, err = r.ledger.read(ctx)
+	e.ledger, err = h.db.read(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("read the ledger: %w", err)
 	}
 	for _, rec := range e.records {
-		n := numberAfter(askMark, rec.Message)
+		n := numberAfter(messagePrefix, rec.Message)
 		e.runsOf[n] = append(e.runsOf[n], rec)
 	}
 	const day = 24 * time.Hour
-	e.days = 1 + int(time.Now().Truncate(day).Sub(r.began.Truncate(day))/day)
-	if err := e.interview(ctx, r); err != nil {
-		e.witnessed = append(slices.Clip(e.witnessed), violation{checkAlive, fmt.Sprint("no node answers at the end: ", err)})
+	e.days = 1 + int(time.Now().Truncate(day).Sub(h.began.Truncate(day))/day)
+	if err := e.queryGateway(ctx, h); err != nil {
+		e.violations = append(slices.Clip(e.violations), violation{checkAlive, fmt.Sprint("no node answers at the end: ", err)})
 	}
 	return e, ctx.Err()
 }
 
-// interview asks the gateway for its own view of credit and of the audit log.
-func (e *evidence) interview(ctx context.Context, r *rig) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// queryGateway asks the gateway for its own view of credit and of the audit log.
+func (e *evidence) queryGateway(ctx context.Context, h *harness) error {
+	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
-	if err := r.ready(ctx, r.nodes...); err != nil {
+	if err := h.startAndWait(ctx, h.nodes...); err != nil {
 		return err
 	}
-	patient := client.New(r.client.URL, r.client.Token)
-	list, err := insist(ctx, r, func() (client.AgentList, error) { return patient.Agents(ctx, client.Page{Limit: 500}) })
+	noTimeout := client.New(h.client.URL, h.client.Token)
+	list, err := withRetries(ctx, h, func() (client.AgentList, error) { return noTimeout.Agents(ctx, client.Page{Limit: 500}) })
 	if err != nil {
 		return err
 	}
@@ -140,22 +140,22 @@ func (e *evidence) interview(ctx context.Context, r *rig) error {
 			e.scores[a.ID] = a.Credit.Score
 		}
 	}
-	e.verdict, err = insist(ctx, r, func() (client.AuditVerdict, error) { return patient.VerifyAudit(ctx, "") })
+	e.auditVerdict, err = withRetries(ctx, h, func() (client.AuditVerdict, error) { return noTimeout.VerifyAudit(ctx, "") })
 	return err
 }
 
-func (e *evidence) judge() []violation {
-	found := slices.Clone(e.witnessed)
+func (e *evidence) runChecks() []violation {
+	found := slices.Clone(e.violations)
 	for _, c := range checks {
-		c.judge(e, func(format string, args ...any) {
+		c.verify(e, func(format string, args ...any) {
 			found = append(found, violation{c.name, fmt.Sprintf(format, args...)})
 		})
 	}
 	return found
 }
 
-// played yields each ticket that has a run, with the first of them.
-func (e *evidence) played(yield func(*ticket, *record) bool) {
+// ticketRuns yields each ticket that has a run, with the first of them.
+func (e *evidence) ticketRuns(yield func(*ticket, *runRecord) bool) {
 	for _, t := range e.tickets {
 		if runs := e.runsOf[t.n]; len(runs) > 0 && !yield(t, runs[0]) {
 			return
@@ -164,8 +164,8 @@ func (e *evidence) played(yield func(*ticket, *record) bool) {
 }
 
 // ticketOf returns nil for a run that no ticket asked for.
-func (e *evidence) ticketOf(r *record) *ticket {
-	if n := numberAfter(askMark, r.Message); n >= 0 && n < len(e.tickets) {
+func (e *evidence) ticketOf(r *runRecord) *ticket {
+	if n := numberAfter(messagePrefix, r.Message); n >= 0 && n < len(e.tickets) {
 		return e.tickets[n]
 	}
 	return nil

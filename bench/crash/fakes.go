@@ -18,22 +18,22 @@ import (
 	"reins/internal/model/modeltest"
 )
 
-// fakes is the model, the server that tools call, and the webhook agents.
-func (r *rig) fakes() http.Handler {
+// fakesHandler is the model, the server that tools call, and the webhook agents.
+func (h *harness) fakesHandler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/v1/", modeltest.Handler(r.model))
-	mux.HandleFunc("GET /effect/{ticket}/{step}", r.effect)
-	mux.HandleFunc("POST /hook", r.hook)
+	mux.Handle("/v1/", modeltest.Handler(h.answerModel))
+	mux.HandleFunc("GET /effect/{ticket}/{step}", h.handleEffect)
+	mux.HandleFunc("POST /hook", h.handleDispatch)
 	return mux
 }
 
-func effectURL(world string, ticket, step int) string {
-	return fmt.Sprintf("%s/effect/%d/%d", world, ticket, step)
+func effectURL(fakesURL string, ticket, step int) string {
+	return fmt.Sprintf("%s/effect/%d/%d", fakesURL, ticket, step)
 }
 
-// model asks for each of a ticket's side effects in turn, and then answers. It
+// answerModel asks for each of a ticket's side effects in turn, and then answers. It
 // never asks again for one that has a result, even an unknown one.
-func (r *rig) model(req modeltest.Request) modeltest.Turn {
+func (h *harness) answerModel(req modeltest.Request) modeltest.Turn {
 	var t *ticket
 	prior, results := -1, 0
 	for _, m := range slices.Backward(req.Messages) {
@@ -41,9 +41,9 @@ func (r *rig) model(req modeltest.Request) modeltest.Turn {
 		case t == nil && m.Role == run.RoleTool:
 			results++
 		case t == nil && m.Role == run.RoleUser:
-			t = r.ticket(numberAfter(askMark, m.Text()))
+			t = h.ticket(numberAfter(messagePrefix, m.Text()))
 		case t != nil && prior < 0 && m.Role == run.RoleAssistant:
-			prior = numberAfter(answerMark, m.Text())
+			prior = numberAfter(answerPrefix, m.Text())
 		}
 	}
 	if t == nil {
@@ -52,30 +52,30 @@ func (r *rig) model(req modeltest.Request) modeltest.Turn {
 	turn := modeltest.Turn{Pieces: []string{"Done.\n", t.answer()}, OutputTokens: 5}
 	switch {
 	case t.kind == kindBudget:
-		turn.OutputTokens = dearTokens
+		turn.OutputTokens = costlyCallTokens
 	case t.kind != kindJob && results < t.steps:
 		turn.Pieces = nil
-		turn.Calls = []modeltest.Call{{Name: "fetch_url", Input: fmt.Sprintf(`{"url":%q}`, effectURL(r.world, t.n, results))}}
+		turn.Calls = []modeltest.Call{{Name: "fetch_url", Input: fmt.Sprintf(`{"url":%q}`, effectURL(h.fakesURL, t.n, results))}}
 	case t.hang:
 		turn.Hold = make(chan struct{})
 	}
-	r.note(func() { t.priors = including(t.priors, prior) })
+	h.locked(func() { t.priorAnswers = appendUnique(t.priorAnswers, prior) })
 	if sleep(req.Context, t.lag) && turn.Hold == nil {
-		r.note(func() { t.tokens += turn.OutputTokens })
+		h.locked(func() { t.tokens += turn.OutputTokens })
 	}
 	return turn
 }
 
-// effect happens at once and is confirmed later, which leaves a crash time to come between.
-func (r *rig) effect(w http.ResponseWriter, req *http.Request) {
+// handleEffect happens at once and is confirmed later, which leaves a crash time to come between.
+func (h *harness) handleEffect(w http.ResponseWriter, req *http.Request) {
 	n, _ := strconv.Atoi(req.PathValue("ticket"))
 	step, _ := strconv.Atoi(req.PathValue("step"))
-	t := r.ticket(n)
+	t := h.ticket(n)
 	if t == nil || step < 0 || step >= maxSteps {
 		http.NotFound(w, req)
 		return
 	}
-	r.note(func() { t.effects[step]++ })
+	h.locked(func() { t.effects[step]++ })
 	sleep(req.Context(), t.lag)
 	_, _ = io.WriteString(w, "done")
 }
@@ -92,38 +92,38 @@ type callback struct {
 	Output  string `json:"output"`
 }
 
-// hook is a webhook agent that keeps the contract: it drops a dispatch whose id it
+// handleDispatch is a webhook agent that keeps the contract: it drops a dispatch whose id it
 // has seen, and repeats its callback until that is answered.
-func (r *rig) hook(w http.ResponseWriter, req *http.Request) {
+func (h *harness) handleDispatch(w http.ResponseWriter, req *http.Request) {
 	var d dispatch
 	_ = json.NewDecoder(req.Body).Decode(&d) // one that was cut off names no ticket
-	t := r.ticket(numberAfter(askMark, d.Task))
+	t := h.ticket(numberAfter(messagePrefix, d.Task))
 	if t == nil {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
 	id, seen := req.Header.Get("Webhook-Id"), false
-	r.note(func() {
+	h.locked(func() {
 		seen = slices.Contains(t.dispatches, id)
-		t.dispatches, t.ids = including(t.dispatches, id), including(t.ids, d.TaskID)
+		t.dispatches, t.ids = appendUnique(t.dispatches, id), appendUnique(t.ids, d.TaskID)
 	})
 	if !seen && !t.hang {
-		r.background(func() { r.callBack(r.life, t, d, t.answer()) })
-		if t.rival {
-			r.background(func() { r.callBack(r.life, t, d, "On second thoughts.\n"+t.answer()) })
+		h.background(func() { h.callBack(h.ctx, t, d, t.answer()) })
+		if t.twoResults {
+			h.background(func() { h.callBack(h.ctx, t, d, "On second thoughts.\n"+t.answer()) })
 		}
 	}
 	sleep(req.Context(), 10*time.Millisecond)
 	w.WriteHeader(http.StatusAccepted)
 }
 
-func (r *rig) callBack(ctx context.Context, t *ticket, d dispatch, output string) {
+func (h *harness) callBack(ctx context.Context, t *ticket, d dispatch, output string) {
 	header := http.Header{"Content-Type": {"application/json"}}
-	r.note(func() { header.Set("X-Runtime-Secret", r.secrets[t.agent]) })
+	h.locked(func() { header.Set("X-Runtime-Secret", h.secrets[t.agent]) })
 	sleep(ctx, t.lag)
 	var answer struct{ Status string }
-	_, err := insist(ctx, r, func() (int, error) {
-		status, body, err := r.fetch(ctx, http.MethodPost, d.Callback, header, run.JSON(callback{d.TaskID, !t.fail, output}))
+	_, err := withRetries(ctx, h, func() (int, error) {
+		status, body, err := h.fetch(ctx, http.MethodPost, d.Callback, header, run.JSON(callback{d.TaskID, !t.fail, output}))
 		switch {
 		case err != nil || status >= http.StatusBadGateway:
 			return status, client.ErrUnreachable
@@ -133,14 +133,14 @@ func (r *rig) callBack(ctx context.Context, t *ticket, d dispatch, output string
 		return status, json.Unmarshal(body, &answer)
 	})
 	if err != nil && ctx.Err() == nil {
-		r.witness(checkLost, "%s: its callback was told: %v", t, err)
+		h.reportViolation(checkLost, "%s: its callback was told: %v", t, err)
 	} else if answer.Status == "ok" {
-		r.note(func() { t.accepted = append(t.accepted, output) })
+		h.locked(func() { t.acceptedCallbacks = append(t.acceptedCallbacks, output) })
 	}
 }
 
-func (r *rig) fakeTelegram() *telegramtest.Server {
-	s := telegramtest.New(host{rig: r})
+func (h *harness) fakeTelegram() *telegramtest.Server {
+	s := telegramtest.New(fakeTB{harness: h})
 	s.OnSend(func(channeltest.Sent) channeltest.Verdict {
 		time.Sleep(3 * time.Millisecond) // for a crash to fall in
 		return channeltest.Accept
@@ -148,15 +148,17 @@ func (r *rig) fakeTelegram() *telegramtest.Server {
 	return s
 }
 
-// host is as much of a test as the fake Telegram needs.
-type host struct {
+// fakeTB is as much of a test as the fake Telegram needs.
+type fakeTB struct {
 	testing.TB
-	rig *rig
+	harness *harness
 }
 
-func (h host) Helper()           {}
-func (h host) Cleanup(f func())  { h.rig.atClose(f) }
-func (h host) Fatal(args ...any) { panic(fmt.Sprint(args...)) }
-func (h host) Error(args ...any) { h.Errorf("%s", fmt.Sprint(args...)) }
+func (tb fakeTB) Helper()           {}
+func (tb fakeTB) Cleanup(f func())  { tb.harness.atClose(f) }
+func (tb fakeTB) Fatal(args ...any) { panic(fmt.Sprint(args...)) }
+func (tb fakeTB) Error(args ...any) { tb.Errorf("%s", fmt.Sprint(args...)) }
 
-func (h host) Errorf(format string, args ...any) { h.rig.witness(checkReplies, format, args...) }
+func (tb fakeTB) Errorf(format string, args ...any) {
+	tb.harness.reportViolation(checkReplies, format, args...)
+}

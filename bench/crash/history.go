@@ -20,47 +20,47 @@ type history struct {
 	// clock orders what clients have sent and been told.
 	clock           int
 	answered, ended int // tickets
-	errands         int // that outsiders are still on
+	backgroundTasks int // that outsiders are still on
 	secrets         map[string]string
-	anchors         []client.AuditEntry // heads of the audit log
+	auditHeads      []client.AuditEntry // heads of the audit log
 	refusals        map[string]int      // by code, of requests that were then made again
-	witnessed       []violation
+	violations      []violation
 }
 
-// sightings is a ticket's part of the history, under the same lock.
-type sightings struct {
-	sentAt, ackedAt int // by the history's clock
-	over            bool
-	ids             []string // of the runs that it was said to be
-	ends            []end
-	events          []mark
-	effects         [maxSteps]int
-	tokens          int      // of output, that the model has served
-	priors          []int    // the ticket whose answer came last in each of its prompts, or -1
-	dispatches      []string // their webhook-id
-	accepted        []string // the outputs of callbacks that were answered ok
+// observations is a ticket's part of the history, under the same lock.
+type observations struct {
+	sentAt, ackedAt   int // by the history's clock
+	finished          bool
+	ids               []string // of the runs that it was said to be
+	ends              []runEnd
+	events            []eventKey
+	effects           [maxSteps]int
+	tokens            int      // of output, that the model has served
+	priorAnswers      []int    // the ticket whose answer came last in each of its prompts, or -1
+	dispatches        []string // their webhook-id
+	acceptedCallbacks []string // the outputs of callbacks that were answered ok
 }
 
-// end is how a run was said to have ended.
-type end struct {
+// runEnd is how a run was said to have ended.
+type runEnd struct {
 	state        client.State
 	code, output string
 	at           int64
 }
 
-func (e end) how() string {
+func (e runEnd) reason() string {
 	if e.state == client.Failed {
 		return cmp.Or(e.code, "failed")
 	}
 	return string(e.state)
 }
 
-func (e end) String() string {
-	return fmt.Sprintf("%s with %.40q at %s", e.how(), e.output, time.UnixMilli(e.at).Format("15:04:05.000"))
+func (e runEnd) String() string {
+	return fmt.Sprintf("%s with %.40q at %s", e.reason(), e.output, time.UnixMilli(e.at).Format("15:04:05.000"))
 }
 
-// mark tells one stored event from another.
-type mark struct {
+// eventKey tells one stored event from another.
+type eventKey struct {
 	seq, at int64
 	stream  client.Stream
 	state   client.State // if it is the end
@@ -68,30 +68,30 @@ type mark struct {
 
 type violation struct{ check, text string }
 
-func (h *history) note(f func()) {
+func (h *history) locked(f func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	f()
 }
 
 func (h *history) count(n *int) (value int) {
-	h.note(func() { value = *n })
+	h.locked(func() { value = *n })
 	return value
 }
 
-func (h *history) issued() (n int) {
-	h.note(func() { n = len(h.tickets) })
+func (h *history) ticketCount() (n int) {
+	h.locked(func() { n = len(h.tickets) })
 	return n
 }
 
-// witness notes a violation that needs no ledger to be seen.
-func (h *history) witness(check, format string, args ...any) {
-	h.note(func() { h.witnessed = append(h.witnessed, violation{check, fmt.Sprintf(format, args...)}) })
+// reportViolation notes a violation that needs no ledger to be seen.
+func (h *history) reportViolation(check, format string, args ...any) {
+	h.locked(func() { h.violations = append(h.violations, violation{check, fmt.Sprintf(format, args...)}) })
 }
 
 // ticket returns nil if there is none of that number.
 func (h *history) ticket(n int) (t *ticket) {
-	h.note(func() {
+	h.locked(func() {
 		if n >= 0 && n < len(h.tickets) {
 			t = h.tickets[n]
 		}
@@ -99,8 +99,8 @@ func (h *history) ticket(n int) (t *ticket) {
 	return t
 }
 
-// tick dates something, unless it has happened before. The caller holds the lock.
-func (h *history) tick(at *int) (first bool) {
+// stampOnce dates something, unless it has happened before. The caller holds the lock.
+func (h *history) stampOnce(at *int) (first bool) {
 	first = *at == 0
 	if first {
 		h.clock++
@@ -109,20 +109,20 @@ func (h *history) tick(at *int) (first bool) {
 	return first
 }
 
-// saw notes a run as a client was shown it.
-func (h *history) saw(t *ticket, r client.Run) {
-	h.note(func() {
-		t.ids = including(t.ids, r.ID)
-		if h.tick(&t.ackedAt) {
+// recordRun notes a run as a client was shown it.
+func (h *history) recordRun(t *ticket, r client.Run) {
+	h.locked(func() {
+		t.ids = appendUnique(t.ids, r.ID)
+		if h.stampOnce(&t.ackedAt) {
 			h.answered++
 		}
 		if r.State.Ended() {
-			t.ends = including(t.ends, end{r.State, cmp.Or(r.Error, &client.Error{}).Code, r.Output, r.EndedAt.UnixMilli()})
+			t.ends = appendUnique(t.ends, runEnd{r.State, cmp.Or(r.Error, &client.Error{}).Code, r.Output, r.EndedAt.UnixMilli()})
 		}
 	})
 }
 
-func including[T comparable](set []T, v T) []T {
+func appendUnique[T comparable](set []T, v T) []T {
 	if slices.Contains(set, v) {
 		return set
 	}

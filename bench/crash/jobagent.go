@@ -14,18 +14,18 @@ import (
 // jobAgentArgs make this program the job agent, which each node starts for itself.
 var jobAgentArgs = []string{"crash", "job-agent"}
 
-const worldVariable = "CRASH_WORLD"
+const fakesURLVariable = "CRASH_WORLD"
 
 type job struct {
-	order gjson.Result
-	done  chan struct{}
+	spec gjson.Result
+	done chan struct{}
 }
 
 // serveJobs is a job agent. Each job has one side effect and one model call.
 func serveJobs() error {
 	var jobs sync.Map
 	mux := http.NewServeMux()
-	about := func(pattern string, serve func(*job, http.ResponseWriter)) {
+	handleJob := func(pattern string, serve func(*job, http.ResponseWriter)) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if j, ok := jobs.Load(r.PathValue("id")); ok {
 				serve(j.(*job), w)
@@ -38,18 +38,18 @@ func serveJobs() error {
 	mux.HandleFunc("POST /local/v1/jobs", func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		j := &job{gjson.ParseBytes(body), make(chan struct{})}
-		if _, known := jobs.LoadOrStore(j.order.Get("jobId").Str, j); !known {
+		if _, known := jobs.LoadOrStore(j.spec.Get("jobId").Str, j); !known {
 			go j.work()
 		}
-		accept(j, w)
+		writeAccepted(j, w)
 	})
-	about("POST /local/v1/jobs/{id}/cancel", accept)
-	about("GET /local/v1/jobs/{id}", (*job).state)
-	about("GET /local/v1/jobs/{id}/events", (*job).stream)
+	handleJob("POST /local/v1/jobs/{id}/cancel", writeAccepted)
+	handleJob("GET /local/v1/jobs/{id}", (*job).writeState)
+	handleJob("GET /local/v1/jobs/{id}/events", (*job).streamEvents)
 	return http.ListenAndServe("127.0.0.1:"+os.Getenv("AGENT2_LOCAL_PORT"), mux)
 }
 
-func accept(_ *job, w http.ResponseWriter) {
+func writeAccepted(_ *job, w http.ResponseWriter) {
 	w.WriteHeader(http.StatusAccepted)
 	_, _ = io.WriteString(w, "{}")
 }
@@ -57,25 +57,25 @@ func accept(_ *job, w http.ResponseWriter) {
 func (j *job) work() {
 	defer close(j.done)
 	// With no connection reused, the transport never repeats a request by itself.
-	once := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+	once := http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: stallTimeout}
 	send := func(method, url, body string) {
 		req, err := http.NewRequest(method, url, strings.NewReader(body))
 		if err != nil {
 			return
 		}
-		req.Header.Set("Authorization", "Bearer "+j.order.Get("llm.key").Str)
+		req.Header.Set("Authorization", "Bearer "+j.spec.Get("llm.key").Str)
 		if resp, err := once.Do(req); err == nil {
 			_, _ = io.Copy(io.Discard, resp.Body)
 			_ = resp.Body.Close()
 		}
 	}
-	text := j.order.Get("request.text")
-	send(http.MethodGet, effectURL(os.Getenv(worldVariable), numberAfter(askMark, text.Str), 0), "")
+	text := j.spec.Get("request.text")
+	send(http.MethodGet, effectURL(os.Getenv(fakesURLVariable), numberAfter(messagePrefix, text.Str), 0), "")
 	send(http.MethodPost, os.Getenv("AGENT2_LLM_BASE_URL")+"/chat/completions",
-		fmt.Sprintf(`{"model":%s,"messages":[{"role":"user","content":%s}]}`, j.order.Get("llm.alias").Raw, text.Raw))
+		fmt.Sprintf(`{"model":%s,"messages":[{"role":"user","content":%s}]}`, j.spec.Get("llm.alias").Raw, text.Raw))
 }
 
-func (j *job) state(w http.ResponseWriter) {
+func (j *job) writeState(w http.ResponseWriter) {
 	select {
 	case <-j.done:
 		_, _ = io.WriteString(w, `{"state":"finished"}`)
@@ -84,11 +84,11 @@ func (j *job) state(w http.ResponseWriter) {
 	}
 }
 
-func (j *job) stream(w http.ResponseWriter) {
+func (j *job) streamEvents(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	frame := func(seq int, kind, fields string) {
 		_, _ = fmt.Fprintf(w, "event: frame\n"+`data: {"seq":%d,"type":%q,"tenantId":%s,"workspaceId":%s,"payload":{"jobId":%s,%s}}`+"\n\n",
-			seq, kind, j.order.Get("tenantId").Raw, j.order.Get("workspaceId").Raw, j.order.Get("jobId").Raw, fields)
+			seq, kind, j.spec.Get("tenantId").Raw, j.spec.Get("workspaceId").Raw, j.spec.Get("jobId").Raw, fields)
 		_ = http.NewResponseController(w).Flush()
 	}
 	frame(1, "job.event", `"state":"running"`)

@@ -19,13 +19,13 @@ import (
 // database reaches the ledger behind the nodes' backs.
 type database struct{ *sql.DB }
 
-func (r *rig) connect(driver, source string) error {
+func (h *harness) openDatabase(driver, source string) error {
 	db, err := sql.Open(driver, source)
 	if err == nil {
 		// A connection that stayed open would spare SQLite its recovery after a kill.
 		db.SetMaxIdleConns(0)
-		r.ledger = database{db}
-		r.atClose(func() { _ = db.Close() })
+		h.db = database{db}
+		h.atClose(func() { _ = db.Close() })
 	}
 	return err
 }
@@ -39,33 +39,33 @@ func (db database) unfinished(ctx context.Context) int {
 
 // ledger is the database at one moment.
 type ledger struct {
-	records    []*record // in the order of acceptance
-	byID       map[string]*record
-	transcript map[string][]string // each message's run, by session
-	credit     map[string][]creditRow
-	spend      []spendRow
-	audit      []auditRow
-	queued     int
-	holds      int
+	records      []*runRecord // in the order of acceptance
+	byID         map[string]*runRecord
+	transcript   map[string][]string // each message's run, by session
+	credit       map[string][]creditRow
+	spend        []spendRow
+	audit        []auditRow
+	queued       int
+	reservations int
 }
 
-// record is a run.
-type record struct {
+// runRecord is a run.
+type runRecord struct {
 	n                  int64
 	id, agent, session string
 	state              client.State
 	startedAt, endedAt int64
 	run.Input
 	run.Outcome
-	usage    run.Usage
-	events   []event
-	letters  []string // their states
-	audited  int
-	position int // among its session's runs
+	usage        run.Usage
+	events       []event
+	outboxStates []string // their states
+	auditEntries int
+	position     int // among its session's runs
 }
 
 type event struct {
-	mark
+	eventKey
 	phase   string
 	isError bool
 }
@@ -87,21 +87,21 @@ type auditRow struct {
 	body, hash string
 }
 
-func (r *record) String() string { return fmt.Sprintf("run %s (%s, %s)", r.id, r.agent, r.Message) }
+func (r *runRecord) String() string { return fmt.Sprintf("run %s (%s, %s)", r.id, r.agent, r.Message) }
 
-func (r *record) end() end {
-	return end{r.state, string(cmp.Or(r.Error, &run.Error{}).Code), r.Output, r.endedAt}
+func (r *runRecord) end() runEnd {
+	return runEnd{r.state, string(cmp.Or(r.Error, &run.Error{}).Code), r.Output, r.endedAt}
 }
 
-// reader runs queries until one fails.
-type reader struct {
+// queryRunner runs queries until one fails.
+type queryRunner struct {
 	ctx context.Context
 	tx  *sql.Tx
 	err error
 }
 
 // each scans every row into columns, and calls then.
-func (q *reader) each(query string, columns []any, then func()) {
+func (q *queryRunner) each(query string, columns []any, then func()) {
 	if q.err != nil {
 		return
 	}
@@ -120,12 +120,12 @@ func (q *reader) each(query string, columns []any, then func()) {
 	}
 }
 
-// document is a column of JSON.
-type document[T any] struct{ into *T }
+// jsonColumn is a column of JSON.
+type jsonColumn[T any] struct{ into *T }
 
-func asJSON[T any](into *T) document[T] { return document[T]{into} }
+func asJSON[T any](into *T) jsonColumn[T] { return jsonColumn[T]{into} }
 
-func (d document[T]) Scan(value any) error {
+func (d jsonColumn[T]) Scan(value any) error {
 	text, _ := value.(string)
 	*d.into = *new(T)
 	return json.Unmarshal([]byte(text), d.into)
@@ -137,8 +137,8 @@ func (db database) read(ctx context.Context) (*ledger, error) {
 		return nil, err
 	}
 	defer func() { _ = tx.Rollback() }()
-	q := &reader{ctx: ctx, tx: tx}
-	l := &ledger{byID: map[string]*record{}, transcript: map[string][]string{}, credit: map[string][]creditRow{}}
+	q := &queryRunner{ctx: ctx, tx: tx}
+	l := &ledger{byID: map[string]*runRecord{}, transcript: map[string][]string{}, credit: map[string][]creditRow{}}
 	l.readRuns(q)
 
 	var id, name string
@@ -147,7 +147,7 @@ func (db database) read(ctx context.Context) (*ledger, error) {
 	})
 	q.each(`SELECT run_id, state FROM outbox`, []any{&id, &name}, func() {
 		if r := l.byID[id]; r != nil {
-			r.letters = append(r.letters, name)
+			r.outboxStates = append(r.outboxStates, name)
 		}
 	})
 	var c creditRow
@@ -160,16 +160,16 @@ func (db database) read(ctx context.Context) (*ledger, error) {
 	q.each(`SELECT seq, run_id, body, hash FROM audit ORDER BY seq`, []any{&a.seq, &id, &a.body, &a.hash}, func() {
 		l.audit = append(l.audit, a)
 		if l.byID[id] != nil {
-			l.byID[id].audited++
+			l.byID[id].auditEntries++
 		}
 	})
-	q.each(`SELECT (SELECT count(*) FROM queue), (SELECT count(*) FROM holds)`, []any{&l.queued, &l.holds}, func() {})
+	q.each(`SELECT (SELECT count(*) FROM queue), (SELECT count(*) FROM holds)`, []any{&l.queued, &l.reservations}, func() {})
 	return l, q.err
 }
 
-func (l *ledger) readRuns(q *reader) {
-	var r record
-	byNumber, inSession := map[int64]*record{}, map[string]int{}
+func (l *ledger) readRuns(q *queryRunner) {
+	var r runRecord
+	byNumber, inSession := map[int64]*runRecord{}, map[string]int{}
 	q.each(`SELECT n, id, agent, session_id, state, started_at, ended_at, input, outcome, usage FROM runs ORDER BY n`,
 		[]any{&r.n, &r.id, &r.agent, &r.session, &r.state, &r.startedAt, &r.endedAt, asJSON(&r.Input), asJSON(&r.Outcome), asJSON(&r.usage)}, func() {
 			r.position = inSession[r.session]

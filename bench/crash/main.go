@@ -27,11 +27,11 @@ const (
 	postgres = "postgres"
 )
 
-// patience bounds a wait in which nothing at all comes nearer.
-const patience = time.Minute
+// stallTimeout bounds a wait in which nothing at all comes nearer.
+const stallTimeout = time.Minute
 
-// errFound is the end of a test that has printed what is wrong.
-var errFound = errors.New("the test failed")
+// errViolations is the end of a test that has printed what is wrong.
+var errViolations = errors.New("the test failed")
 
 type options struct {
 	store, parent, binary  string
@@ -54,14 +54,14 @@ func Main(args []string) int {
 	defer stop()
 	o, err := parse(args)
 	if err == nil && args[0] == "soak" {
-		err = withRig(ctx, o, soak)
+		err = withHarness(ctx, o, runSoakTest)
 	} else if err == nil {
-		err = withRig(ctx, o, crash)
+		err = withHarness(ctx, o, runCrashTest)
 	}
 	switch {
 	case err == nil:
 		return 0
-	case errors.Is(err, errFound):
+	case errors.Is(err, errViolations):
 		return 1
 	}
 	fmt.Fprintf(os.Stderr, "bench %s: %v\n", args[0], err)
@@ -85,7 +85,7 @@ func parse(args []string) (options, error) {
 	}
 	_ = flags.Parse(args[1:]) // exits on an error
 	if args[0] == "soak" {
-		o.runs, o.retention = int(o.length/soakPace), min(time.Minute, o.length/10)
+		o.runs, o.retention = int(o.length/soakTicketInterval), min(time.Minute, o.length/10)
 	}
 	if o.seed == 0 {
 		o.seed = 1 + rand.Uint64N(1e9)
@@ -106,45 +106,45 @@ func parse(args []string) (options, error) {
 		return o, errors.New("the load must be from 200 to 1,000,000 runs: change -runs, or -for")
 	case o.kills < 0 || o.kills > o.runs:
 		return o, errors.New("-kills must be from 0 to the number of runs")
-	case o.plant != "" && len(planted(o.plant)) == 0:
+	case o.plant != "" && len(checksNamed(o.plant)) == 0:
 		return o, fmt.Errorf("there is no check %q: use %s or all", o.plant, checkNames())
 	}
 	return o, nil
 }
 
-// withRig runs a test, and keeps its folder if it fails.
-func withRig(ctx context.Context, o options, test func(context.Context, *rig) error) error {
+// withHarness runs a test, and keeps its folder if it fails.
+func withHarness(ctx context.Context, o options, test func(context.Context, *harness) error) error {
 	fmt.Printf("store %s, nodes %d, seed %d\n", o.store, o.nodeCount, o.seed)
-	r, err := newRig(ctx, o)
+	h, err := newHarness(ctx, o)
 	if err == nil {
-		err = test(ctx, r)
+		err = test(ctx, h)
 	}
-	r.close()
-	if err != nil && r.dir != "" && ctx.Err() == nil && (o.plant == "" || !errors.Is(err, errFound)) {
-		fmt.Println("the logs and the database are kept in", r.dir)
+	h.close()
+	if err != nil && h.dir != "" && ctx.Err() == nil && (o.plant == "" || !errors.Is(err, errViolations)) {
+		fmt.Println("the logs and the database are kept in", h.dir)
 		return err
 	}
-	return errors.Join(err, os.RemoveAll(r.dir))
+	return errors.Join(err, os.RemoveAll(h.dir))
 }
 
-func crash(ctx context.Context, r *rig) error {
+func runCrashTest(ctx context.Context, h *harness) error {
 	began := time.Now()
-	done, err := r.storm(ctx)
+	done, err := h.runWithFaults(ctx)
 	if err != nil {
 		return err
 	}
-	for _, c := range planted(r.plant) {
-		if err := c.plant(ctx, r); err != nil {
+	for _, c := range checksNamed(h.plant) {
+		if err := c.plant(ctx, h); err != nil {
 			return fmt.Errorf("plant %s: %w", c.name, err)
 		}
 		fmt.Println("planted damage for the check", c.name)
 	}
-	e, err := r.gather(ctx)
+	e, err := h.gatherEvidence(ctx)
 	if err != nil {
 		return err
 	}
 	fmt.Print(summary(e, done, time.Since(began)))
-	return conclude(e.judge())
+	return printViolations(e.runChecks())
 }
 
 // sleep reports whether ctx is still alive afterwards.
@@ -156,17 +156,17 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-var errStalled = fmt.Errorf("nothing came of it for %s", patience)
+var errStalled = fmt.Errorf("nothing came of it for %s", stallTimeout)
 
-// await waits until nothing is left, for as long as what is left keeps changing.
-func await(ctx context.Context, every time.Duration, left func() int) error {
+// waitForZero waits until nothing is left, for as long as what is left keeps changing.
+func waitForZero(ctx context.Context, every time.Duration, remaining func() int) error {
 	for was, since := 0, time.Now(); ; {
-		switch now := left(); {
+		switch now := remaining(); {
 		case now <= 0:
 			return nil
 		case now != was:
 			was, since = now, time.Now()
-		case time.Since(since) > patience:
+		case time.Since(since) > stallTimeout:
 			return errStalled
 		}
 		if !sleep(ctx, every) {

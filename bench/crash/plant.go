@@ -15,26 +15,26 @@ import (
 // Damage is done once the load has settled, to the database, the fakes or a node.
 // It never touches the history: the checks must find it as they would a real fault.
 
-// victim returns a ticket of a kind that succeeded with all its side effects, and that no other damage has had.
-func (r *rig) victim(ctx context.Context, k kind) (*ticket, *record, error) {
-	e, err := r.gather(ctx)
+// pickVictim returns a ticket of a kind that succeeded with all its side effects, and that no other damage has had.
+func (h *harness) pickVictim(ctx context.Context, k kind) (*ticket, *runRecord, error) {
+	e, err := h.gatherEvidence(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	for t, rec := range e.played {
-		if t.kind == k && t.n >= r.spared && rec.state == client.Succeeded && (t.steps == 0 || t.effects[0] == 1) &&
+	for t, rec := range e.ticketRuns {
+		if t.kind == k && t.n >= h.nextVictim && rec.state == client.Succeeded && (t.steps == 0 || t.effects[0] == 1) &&
 			(k != kindChat || rec.Delivery != nil && rec.Delivery.State == "sent") {
-			r.spared = t.n + 1
-			return r.ticket(t.n), rec, nil
+			h.nextVictim = t.n + 1
+			return h.ticket(t.n), rec, nil
 		}
 	}
 	return nil, nil, fmt.Errorf("no %s run is fit for it: use more -runs", k)
 }
 
 // corrupt runs statements that must each change something.
-func (r *rig) corrupt(ctx context.Context, arg any, statements ...string) error {
+func (h *harness) corrupt(ctx context.Context, arg any, statements ...string) error {
 	for _, statement := range statements {
-		result, err := r.ledger.ExecContext(ctx, statement, arg)
+		result, err := h.db.ExecContext(ctx, statement, arg)
 		if err != nil {
 			return err
 		}
@@ -46,43 +46,43 @@ func (r *rig) corrupt(ctx context.Context, arg any, statements ...string) error 
 }
 
 // corruptRun gives the statements the number of a run as $1.
-func (r *rig) corruptRun(ctx context.Context, k kind, statements ...string) error {
-	_, rec, err := r.victim(ctx, k)
+func (h *harness) corruptRun(ctx context.Context, k kind, statements ...string) error {
+	_, rec, err := h.pickVictim(ctx, k)
 	if err != nil {
 		return err
 	}
-	return r.corrupt(ctx, rec.n, statements...)
+	return h.corrupt(ctx, rec.n, statements...)
 }
 
 // forgetKey has the gateway itself make a second run of a repeated request.
-func forgetKey(ctx context.Context, r *rig) error {
-	t, rec, err := r.victim(ctx, kindWebhook)
+func forgetKey(ctx context.Context, h *harness) error {
+	t, rec, err := h.pickVictim(ctx, kindWebhook)
 	if err == nil {
-		err = r.corrupt(ctx, rec.n, `UPDATE runs SET idempotency_key = NULL WHERE n = $1`)
+		err = h.corrupt(ctx, rec.n, `UPDATE runs SET idempotency_key = NULL WHERE n = $1`)
 	}
 	if err == nil {
-		_, err = r.submit(ctx, t)
+		_, err = h.submit(ctx, t)
 	}
 	if err != nil {
 		return err
 	}
-	return r.settle(ctx)
+	return h.waitUntilSettled(ctx)
 }
 
 // forgetSpending has the gateway itself spend a day's budget a second time.
-func forgetSpending(ctx context.Context, r *rig) error {
+func forgetSpending(ctx context.Context, h *harness) error {
 	const agent = "tight0"
-	if err := r.corrupt(ctx, agent, `DELETE FROM spend WHERE agent = $1`); err != nil {
+	if err := h.corrupt(ctx, agent, `DELETE FROM spend WHERE agent = $1`); err != nil {
 		return err
 	}
-	for range r.tightCalls() {
-		r.launch(func(n int) *ticket { return &ticket{n: n, kind: kindBudget, agent: agent} })
+	for range h.tightCalls() {
+		h.addTicket(func(n int) *ticket { return &ticket{n: n, kind: kindBudget, agent: agent} })
 	}
-	return r.settle(ctx)
+	return h.waitUntilSettled(ctx)
 }
 
-func (r *rig) replayRequest(ctx context.Context, address string) error {
-	status, body, err := r.fetch(ctx, http.MethodGet, address, http.Header{}, nil)
+func (h *harness) replayRequest(ctx context.Context, address string) error {
+	status, body, err := h.fetch(ctx, http.MethodGet, address, http.Header{}, nil)
 	if err == nil && status != http.StatusOK {
 		err = errors.New(string(body))
 	}
@@ -90,61 +90,61 @@ func (r *rig) replayRequest(ctx context.Context, address string) error {
 }
 
 // repeatEffect makes a tool's request again.
-func repeatEffect(ctx context.Context, r *rig) error {
-	t, _, err := r.victim(ctx, kindTools)
+func repeatEffect(ctx context.Context, h *harness) error {
+	t, _, err := h.pickVictim(ctx, kindTools)
 	if err != nil {
 		return err
 	}
-	return r.replayRequest(ctx, effectURL(r.world, t.n, 0))
+	return h.replayRequest(ctx, effectURL(h.fakesURL, t.n, 0))
 }
 
 // repeatReply sends a chat a reply whose delivery says that it was sent.
-func repeatReply(ctx context.Context, r *rig) error {
-	t, rec, err := r.victim(ctx, kindChat)
+func repeatReply(ctx context.Context, h *harness) error {
+	t, rec, err := h.pickVictim(ctx, kindChat)
 	if err != nil {
 		return err
 	}
 	form := url.Values{"chat_id": {t.chat}, "text": {rec.Output}, "link_preview_options": {`{"is_disabled":true}`}}
-	return r.replayRequest(ctx, r.telegram.URL+"/bot"+telegramtest.Token+"/sendMessage?"+form.Encode())
+	return h.replayRequest(ctx, h.telegram.URL+"/bot"+telegramtest.Token+"/sendMessage?"+form.Encode())
 }
 
-func dropEvent(ctx context.Context, r *rig) error {
-	return r.corruptRun(ctx, kindTools, `DELETE FROM events WHERE run = $1 AND seq = 2`)
+func dropEvent(ctx context.Context, h *harness) error {
+	return h.corruptRun(ctx, kindTools, `DELETE FROM events WHERE run = $1 AND seq = 2`)
 }
 
 // swapOutput picks a chat's run, whose end no client has seen.
-func swapOutput(ctx context.Context, r *rig) error {
-	return r.corruptRun(ctx, kindChat, `UPDATE runs SET outcome = replace(outcome, '`+answerMark+`', '`+answerMark+`9') WHERE n = $1`)
+func swapOutput(ctx context.Context, h *harness) error {
+	return h.corruptRun(ctx, kindChat, `UPDATE runs SET outcome = replace(outcome, '`+answerPrefix+`', '`+answerPrefix+`9') WHERE n = $1`)
 }
 
 // endAgain writes what a stale worker would, if nothing fenced it off.
-func endAgain(ctx context.Context, r *rig) error {
-	return r.corruptRun(ctx, kindTools, `UPDATE runs SET ended_at = ended_at + 1000 WHERE n = $1`,
+func endAgain(ctx context.Context, h *harness) error {
+	return h.corruptRun(ctx, kindTools, `UPDATE runs SET ended_at = ended_at + 1000 WHERE n = $1`,
 		`INSERT INTO events (run, seq, stream, created_at, data)
 		SELECT run, max(seq) + 1, 'lifecycle', max(created_at) + 1000, '{"phase":"end","state":"succeeded"}' FROM events WHERE run = $1 GROUP BY run`)
 }
 
 // reorderTranscript moves the first message of the busiest session to its end.
-func reorderTranscript(ctx context.Context, r *rig) error {
-	return r.corrupt(ctx, 1, `UPDATE messages SET seq = 1000000 WHERE seq = $1 AND session_id =
+func reorderTranscript(ctx context.Context, h *harness) error {
+	return h.corrupt(ctx, 1, `UPDATE messages SET seq = 1000000 WHERE seq = $1 AND session_id =
 		(SELECT session_id FROM messages GROUP BY session_id ORDER BY count(DISTINCT run_id) DESC LIMIT 1)`)
 }
 
-func inflateCredit(ctx context.Context, r *rig) error {
-	return r.corrupt(ctx, "main", `UPDATE credit SET after = '{"v":1000}' WHERE agent = $1 AND n = (SELECT max(n) FROM credit WHERE agent = $1)`)
+func inflateCredit(ctx context.Context, h *harness) error {
+	return h.corrupt(ctx, "main", `UPDATE credit SET after = '{"v":1000}' WHERE agent = $1 AND n = (SELECT max(n) FROM credit WHERE agent = $1)`)
 }
 
-func rewriteAudit(ctx context.Context, r *rig) error {
-	return r.corrupt(ctx, `%"allow"%`, `UPDATE audit SET body = replace(body, '"allow"', '"deny"') WHERE seq = (SELECT min(seq) FROM audit WHERE body LIKE $1)`)
+func rewriteAudit(ctx context.Context, h *harness) error {
+	return h.corrupt(ctx, `%"allow"%`, `UPDATE audit SET body = replace(body, '"allow"', '"deny"') WHERE seq = (SELECT min(seq) FROM audit WHERE body LIKE $1)`)
 }
 
-func deleteRun(ctx context.Context, r *rig) error {
-	return r.corruptRun(ctx, kindWebhook, `DELETE FROM events WHERE run = $1`, `DELETE FROM runs WHERE n = $1`)
+func deleteRun(ctx context.Context, h *harness) error {
+	return h.corruptRun(ctx, kindWebhook, `DELETE FROM events WHERE run = $1`, `DELETE FROM runs WHERE n = $1`)
 }
 
 // abortNode ends a node as a fatal error of its own would.
-func abortNode(_ context.Context, r *rig) error {
-	r.nodes[0].signal(syscall.SIGABRT)
-	<-r.nodes[0].exited
+func abortNode(_ context.Context, h *harness) error {
+	h.nodes[0].signal(syscall.SIGABRT)
+	<-h.nodes[0].exited
 	return nil
 }

@@ -18,9 +18,9 @@ import (
 
 var errNoPostgres = errors.New("PostgreSQL's initdb is neither on PATH nor in /usr/lib/postgresql/*/bin: install the server")
 
-// server is a PostgreSQL of the test's own. Its only socket is in its folder. It is
+// postgresServer is a PostgreSQL of the test's own. Its only socket is in its folder. It is
 // the test's child, not pg_ctl's, so that it is reaped when killed.
-type server struct {
+type postgresServer struct {
 	bin, dir string
 	owner    *syscall.Credential
 	*process
@@ -39,8 +39,8 @@ func postgresBin() (string, error) {
 	return filepath.Dir(initdb), err
 }
 
-func newServer(ctx context.Context, dir string) (_ *server, err error) {
-	s := &server{dir: dir}
+func newPostgresServer(ctx context.Context, dir string) (_ *postgresServer, err error) {
+	s := &postgresServer{dir: dir}
 	s.bin, err = postgresBin()
 	if err != nil {
 		return nil, err
@@ -68,16 +68,16 @@ func newServer(ctx context.Context, dir string) (_ *server, err error) {
 	return s, nil
 }
 
-func (s *server) url() string {
+func (s *postgresServer) url() string {
 	return "postgres://reins@/postgres?port=5432&host=" + url.QueryEscape(s.dir)
 }
 
 // start returns once the server has recovered. It refuses to start while the last
 // of a killed server's processes is still on its way out, so that is tried again.
-func (s *server) start(ctx context.Context) error {
+func (s *postgresServer) start(ctx context.Context) error {
 	var failure error
-	err := await(ctx, 50*time.Millisecond, func() int {
-		if s.process == nil || s.gone() {
+	err := waitForZero(ctx, 50*time.Millisecond, func() int {
+		if s.process == nil || s.hasExited() {
 			cmd := exec.Command(filepath.Join(s.bin, "postgres"), "-D", s.dir, "-k", s.dir, "-p", "5432", "-c", "listen_addresses=", "-c", "max_connections=200")
 			cmd.Dir = "/"
 			s.process, failure = spawn(cmd, s.owner, s.dir+".log")
@@ -94,7 +94,7 @@ func (s *server) start(ctx context.Context) error {
 	})
 	err = errors.Join(err, failure)
 	if err != nil {
-		return fmt.Errorf("start PostgreSQL: %w\n%s", err, lastWords(s.dir+".log"))
+		return fmt.Errorf("start PostgreSQL: %w\n%s", err, logTail(s.dir+".log"))
 	}
 	return nil
 }
@@ -102,8 +102,8 @@ func (s *server) start(ctx context.Context) error {
 // freeze stops every process of the server, and returns a way to signal them all.
 // They share no process group, so the server is asked for them. Their parent is
 // stopped first: it then reaps none, and no id can pass to a stranger.
-func (s *server) freeze(ctx context.Context) (signalAll func(syscall.Signal), err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (s *postgresServer) freeze(ctx context.Context) (signalAll func(syscall.Signal), err error) {
+	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
 	conn, err := pgx.Connect(ctx, s.url())
 	if err != nil {
@@ -128,7 +128,7 @@ func (s *server) freeze(ctx context.Context) (signalAll func(syscall.Signal), er
 }
 
 // kill ends all of the server at one moment.
-func (s *server) kill(ctx context.Context) error {
+func (s *postgresServer) kill(ctx context.Context) error {
 	signalAll, err := s.freeze(ctx)
 	if err == nil {
 		signalAll(syscall.SIGKILL)

@@ -12,9 +12,9 @@ import (
 
 // process is a child whose output goes to the end of a file.
 type process struct {
-	cmd    *exec.Cmd
-	exited chan struct{}
-	doomed atomic.Bool // the test has told it to end
+	cmd          *exec.Cmd
+	exited       chan struct{}
+	exitExpected atomic.Bool // the test has told it to end
 }
 
 // spawn starts a command as a user, or as this one if that is nil.
@@ -40,7 +40,7 @@ func spawn(cmd *exec.Cmd, as *syscall.Credential, logFile string) (*process, err
 
 func (p *process) signal(s syscall.Signal) { _ = p.cmd.Process.Signal(s) }
 
-func (p *process) gone() bool {
+func (p *process) hasExited() bool {
 	select {
 	case <-p.exited:
 		return true
@@ -49,23 +49,23 @@ func (p *process) gone() bool {
 	}
 }
 
-// end sends a signal and waits for the exit. If that does not come, it kills.
-func (p *process) end(s syscall.Signal) {
-	if p == nil || p.gone() {
+// stop sends a signal and waits for the exit. If that does not come, it kills.
+func (p *process) stop(s syscall.Signal) {
+	if p == nil || p.hasExited() {
 		return
 	}
-	p.doomed.Store(true)
+	p.exitExpected.Store(true)
 	p.signal(s)
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(stallTimeout):
 		p.signal(syscall.SIGKILL)
 		<-p.exited
 	}
 }
 
-// lastWords returns the end of a log, or the first line of the stack dump that it ends in.
-func lastWords(logFile string) string {
+// logTail returns the end of a log, or the first line of the stack dump that it ends in.
+func logTail(logFile string) string {
 	log, _ := os.ReadFile(logFile)
 	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
 	for _, line := range slices.Backward(lines) {

@@ -24,8 +24,8 @@ func summary(e *evidence, faults map[string]int, took time.Duration) string {
 	for _, m := range mix {
 		ends[m.kind] = map[string]int{}
 	}
-	for t, r := range e.played {
-		ends[t.kind][r.end().how()]++
+	for t, r := range e.ticketRuns {
+		ends[t.kind][r.end().reason()]++
 		hits["side effects"] += t.effects[0] + t.effects[1]
 		if t.twice {
 			hits["keys repeated on purpose"]++
@@ -36,10 +36,10 @@ func summary(e *evidence, faults map[string]int, took time.Duration) string {
 	}
 	line("runs", fmt.Sprintf("%d in %s", len(e.records), took.Round(time.Second)))
 	for _, m := range mix {
-		line("  "+string(m.kind), tally(ends[m.kind]))
+		line("  "+string(m.kind), formatCounts(ends[m.kind]))
 	}
-	line(kill.name, faults[kill.name]+faults[longDeath.name]+faults[blackout.name])
-	for _, f := range append([]fault{longDeath, blackout}, others...) {
+	line(kill.name, faults[kill.name]+faults[longKill.name]+faults[killAll.name])
+	for _, f := range append([]fault{longKill, killAll}, otherFaults...) {
 		if faults[f.name] > 0 {
 			line(f.name, faults[f.name])
 		}
@@ -49,10 +49,10 @@ func summary(e *evidence, faults map[string]int, took time.Duration) string {
 	if of != nil {
 		line("longest takeover", fmt.Sprintf("%s, of %s", longest, of))
 	}
-	line("seen", tally(hits))
+	line("seen", formatCounts(hits))
 	line("audit entries", len(e.audit))
 	if len(e.refusals) > 0 {
-		line("refusals that were tried again", tally(e.refusals))
+		line("refusals that were tried again", formatCounts(e.refusals))
 	}
 	_ = w.Flush()
 	return b.String()
@@ -60,7 +60,7 @@ func summary(e *evidence, faults map[string]int, took time.Duration) string {
 
 // takeovers measures from a run's last event before a fault to its resume. That
 // is a little more than the time from the fault itself.
-func (e *evidence) takeovers() (resumes int, longest time.Duration, of *record) {
+func (e *evidence) takeovers() (resumes int, longest time.Duration, of *runRecord) {
 	for _, r := range e.records {
 		for i, ev := range r.events {
 			if i > 0 && ev.stream == client.StreamLifecycle && ev.phase == "resume" {
@@ -74,7 +74,7 @@ func (e *evidence) takeovers() (resumes int, longest time.Duration, of *record) 
 	return resumes, longest, of
 }
 
-func tally(counts map[string]int) string {
+func formatCounts(counts map[string]int) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprint(counts[name], " ", name))
@@ -82,8 +82,8 @@ func tally(counts map[string]int) string {
 	return strings.Join(parts, ", ")
 }
 
-// conclude prints the violations, and returns errFound if there are any.
-func conclude(found []violation) error {
+// printViolations prints the violations, and returns errViolations if there are any.
+func printViolations(found []violation) error {
 	if len(found) == 0 {
 		fmt.Println("no violations")
 		return nil
@@ -95,6 +95,6 @@ func conclude(found []violation) error {
 			fmt.Printf("VIOLATION %s: %s\n", v.check, v.text)
 		}
 	}
-	fmt.Println("violations:", tally(counts))
-	return errFound
+	fmt.Println("violations:", formatCounts(counts))
+	return errViolations
 }

@@ -13,17 +13,17 @@ import (
 )
 
 const (
-	soakPace    = 50 * time.Millisecond // between tickets
-	sampleEvery = 500 * time.Millisecond
-	checkGrowth = "growth"
+	soakTicketInterval = 50 * time.Millisecond // between tickets
+	sampleEvery        = 500 * time.Millisecond
+	checkGrowth        = "growth"
 )
 
 // gauge is something that must not grow by more than a tenth and its slack.
 type gauge struct {
 	name, metric string
 	unit, slack  float64
-	// rank picks the sample that stands for a window, from the least at 0.
-	rank float64
+	// quantile picks the sample that stands for a window, from the least at 0.
+	quantile float64
 }
 
 // The heap is at its least just after a collection, when all of it is live.
@@ -38,17 +38,17 @@ var gauges = []gauge{
 // The first fifth is for caches to fill and retention to begin.
 func (g gauge) windows(samples []float64) (first, last float64, grew bool) {
 	pick := func(window []float64) float64 {
-		return slices.Sorted(slices.Values(window))[int(g.rank*float64(len(window)))] / g.unit
+		return slices.Sorted(slices.Values(window))[int(g.quantile*float64(len(window)))] / g.unit
 	}
 	fifth := len(samples) / 5
 	first, last = pick(samples[fifth:2*fifth]), pick(samples[len(samples)-fifth:])
 	return first, last, last > 1.1*first+g.slack
 }
 
-// readings is one node's samples, by metric.
-type readings map[string][]float64
+// metricSamples is one node's samples, by metric.
+type metricSamples map[string][]float64
 
-func (s readings) add(metrics string) {
+func (s metricSamples) add(metrics string) {
 	for _, g := range gauges {
 		var value float64
 		if _, rest, ok := strings.Cut(metrics, "\n"+g.metric+" "); ok {
@@ -59,54 +59,54 @@ func (s readings) add(metrics string) {
 	}
 }
 
-func soak(ctx context.Context, r *rig) error {
-	samples := map[*node]readings{}
-	for _, n := range r.nodes {
-		samples[n] = readings{}
+func runSoakTest(ctx context.Context, h *harness) error {
+	samples := map[*node]metricSamples{}
+	for _, n := range h.nodes {
+		samples[n] = metricSamples{}
 	}
-	steady, stop := context.WithTimeout(ctx, r.length)
+	soakCtx, stop := context.WithTimeout(ctx, h.length)
 	defer stop()
 	every := func(d time.Duration, do func()) {
-		r.background(func() {
-			for tick := time.Tick(d); steady.Err() == nil; <-tick {
+		h.background(func() {
+			for tick := time.Tick(d); soakCtx.Err() == nil; <-tick {
 				do()
 			}
 		})
 	}
 	visits := map[string]int{}
-	every(soakPace, func() { r.offer(1) })
-	for name, visit := range visitors {
+	every(soakTicketInterval, func() { h.addTickets(1) })
+	for name, visit := range transientClients {
 		every(visitEvery, func() {
-			if err := visit(steady, r); err != nil && steady.Err() == nil {
-				r.witness(checkAlive, "a visit by %s failed: %v", name, err)
+			if err := visit(soakCtx, h); err != nil && soakCtx.Err() == nil {
+				h.reportViolation(checkAlive, "a visit by %s failed: %v", name, err)
 			}
-			r.note(func() { visits[name]++ })
+			h.locked(func() { visits[name]++ })
 		})
 	}
 	every(sampleEvery, func() {
-		for _, n := range r.nodes {
-			_, metrics, _ := r.fetch(steady, http.MethodGet, "http://"+n.address+"/metrics", nil, nil)
-			r.note(func() { samples[n].add(string(metrics)) })
+		for _, n := range h.nodes {
+			_, metrics, _ := h.fetch(soakCtx, http.MethodGet, "http://"+n.address+"/metrics", nil, nil)
+			h.locked(func() { samples[n].add(string(metrics)) })
 		}
 	})
-	for sleep(steady, time.Minute) && !slices.ContainsFunc(r.nodes, (*node).gone) {
-		_, _ = fmt.Fprintf(r.progress, "%s of %s, %d runs\n", time.Since(r.began).Round(time.Minute), r.length, r.count(&r.ended))
+	for sleep(soakCtx, time.Minute) && !slices.ContainsFunc(h.nodes, (*node).hasExited) {
+		_, _ = fmt.Fprintf(h.progress, "%s of %s, %d runs\n", time.Since(h.began).Round(time.Minute), h.length, h.count(&h.ended))
 	}
 	stop()
-	if err := r.settle(ctx); ctx.Err() != nil {
+	if err := h.waitUntilSettled(ctx); ctx.Err() != nil {
 		return err
 	} else if err != nil {
-		r.witness(checkLost, "the load stalled: %v", err)
+		h.reportViolation(checkLost, "the load stalled: %v", err)
 	}
-	for _, n := range r.nodes {
-		r.noteDeath(n)
+	for _, n := range h.nodes {
+		h.reportUnexpectedExit(n)
 	}
 	var found []violation
-	r.note(func() {
-		fmt.Printf("%d runs in %s, kept for %s; visits: %s\n", r.ended, r.length, r.retention, tally(visits))
-		found = slices.Concat(r.witnessed, wrongEnds(r.tickets), r.growth(samples))
+	h.locked(func() {
+		fmt.Printf("%d runs in %s, kept for %s; visits: %s\n", h.ended, h.length, h.retention, formatCounts(visits))
+		found = slices.Concat(h.violations, wrongEnds(h.tickets), h.checkGrowth(samples))
 	})
-	return conclude(found)
+	return printViolations(found)
 }
 
 // wrongEnds judges by what clients saw, since retention has emptied the ledger.
@@ -119,18 +119,18 @@ func wrongEnds(tickets []*ticket) (found []violation) {
 	return found
 }
 
-// growth prints the windows.
-func (r *rig) growth(samples map[*node]readings) (found []violation) {
+// checkGrowth prints the windows.
+func (h *harness) checkGrowth(samples map[*node]metricSamples) (found []violation) {
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer func() { _ = w.Flush() }()
 	_, _ = fmt.Fprintln(w, "\t\tfirst window\tlast window")
-	for _, n := range r.nodes {
+	for _, n := range h.nodes {
 		for _, g := range gauges {
 			values := samples[n][g.metric]
 			switch {
 			case len(values) == 0 && runtime.GOOS != "linux":
 				_, _ = fmt.Fprintf(w, "%s\t%s\tnot in /metrics here\n", n.name, g.name)
-			case len(values) < int(r.length/sampleEvery/2):
+			case len(values) < int(h.length/sampleEvery/2):
 				found = append(found, violation{checkGrowth, fmt.Sprintf("%s gave %s only %d times", n.name, g.metric, len(values))})
 			default:
 				first, last, grew := g.windows(values)

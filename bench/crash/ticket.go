@@ -30,15 +30,15 @@ var mix = []struct {
 
 const (
 	budgetShare = 10
-	// twins is how many webhook agents there are, and how many job agents.
-	twins = 2
-	// era is how many tickets share a few sessions and chats, which keeps those short.
-	era      = 200
-	maxSteps = 2
+	// agentsPerRuntime is how many webhook agents there are, and how many job agents.
+	agentsPerRuntime = 2
+	// ticketsPerSessionSet is how many tickets share a few sessions and chats, which keeps those short.
+	ticketsPerSessionSet = 200
+	maxSteps             = 2
 
 	// A call of the model "dear".
-	dearTokens = 1000
-	dearUSD    = 0.01
+	costlyCallTokens = 1000
+	costlyCallUSD    = 0.01
 )
 
 // ticket is one piece of work. Its plan follows from the seed and its number, which
@@ -56,10 +56,10 @@ type ticket struct {
 	hang           bool // ends only by its cancel
 	deny           bool // its approval is refused
 	fail           bool // its webhook agent reports a failure
-	rival          bool // its webhook agent reports two results at once
+	twoResults     bool // its webhook agent reports two results at once
 	expected       string
 
-	sightings
+	observations
 }
 
 // tightAgents is how many agents have a tight budget. They take turns, so that a
@@ -81,28 +81,28 @@ func kindOf(n int) kind {
 }
 
 func (o options) plan(n int, k kind) *ticket {
-	dice := rand.New(rand.NewPCG(o.seed, uint64(n)))
-	oneIn := func(n int) bool { return dice.IntN(n) == 0 }
+	rng := rand.New(rand.NewPCG(o.seed, uint64(n)))
+	oneIn := func(n int) bool { return rng.IntN(n) == 0 }
 	t := &ticket{
-		n: n, kind: k, agent: "main", lag: time.Duration(dice.IntN(40)) * time.Millisecond,
+		n: n, kind: k, agent: "main", lag: time.Duration(rng.IntN(40)) * time.Millisecond,
 		twice: oneIn(6), follow: oneIn(3), cancel: oneIn(12),
 	}
 	switch k {
 	case kindTools:
-		t.steps, t.hang = 1+dice.IntN(maxSteps), t.cancel && oneIn(2)
+		t.steps, t.hang = 1+rng.IntN(maxSteps), t.cancel && oneIn(2)
 	case kindSession:
-		t.steps, t.session = dice.IntN(2), fmt.Sprintf("agent:main:shared-%d-%d", n/era, dice.IntN(6))
+		t.steps, t.session = rng.IntN(2), fmt.Sprintf("agent:main:shared-%d-%d", n/ticketsPerSessionSet, rng.IntN(6))
 	case kindWebhook:
-		t.agent, t.lag = fmt.Sprint("hook", dice.IntN(twins)), 8*t.lag
-		t.fail, t.rival, t.hang = oneIn(8), oneIn(8), t.cancel && oneIn(2)
+		t.agent, t.lag = fmt.Sprint("hook", rng.IntN(agentsPerRuntime)), 8*t.lag
+		t.fail, t.twoResults, t.hang = oneIn(8), oneIn(8), t.cancel && oneIn(2)
 	case kindChat:
-		t.chat, t.cancel = strconv.Itoa(1000+n/era*4+dice.IntN(4)), false
+		t.chat, t.cancel = strconv.Itoa(1000+n/ticketsPerSessionSet*4+rng.IntN(4)), false
 	case kindApproval:
 		t.agent, t.steps, t.follow, t.deny = "asker", 1, true, oneIn(4)
 	case kindBudget: // a cancelled call is charged by estimate, which no limit is exact for
 		t.agent, t.cancel = fmt.Sprint("tight", min(n*o.tightAgents()/o.runs, o.tightAgents()-1)), false
 	case kindJob:
-		t.agent, t.steps = fmt.Sprint("job", dice.IntN(twins)), 1
+		t.agent, t.steps = fmt.Sprint("job", rng.IntN(agentsPerRuntime)), 1
 	}
 	if (k == kindTools || k == kindWebhook) && oneIn(4) {
 		t.expected = strconv.Itoa(n)
@@ -114,13 +114,13 @@ func (o options) plan(n int, k kind) *ticket {
 }
 
 const (
-	askMark    = "ticket "
-	answerMark = "FINAL_ANSWER: "
+	messagePrefix = "ticket "
+	answerPrefix  = "FINAL_ANSWER: "
 )
 
 func (t *ticket) String() string  { return fmt.Sprintf("%s ticket %d", t.kind, t.n) }
-func (t *ticket) message() string { return askMark + strconv.Itoa(t.n) }
-func (t *ticket) answer() string  { return answerMark + strconv.Itoa(t.n) }
+func (t *ticket) message() string { return messagePrefix + strconv.Itoa(t.n) }
+func (t *ticket) answer() string  { return answerPrefix + strconv.Itoa(t.n) }
 
 func (t *ticket) request() client.RunRequest {
 	return client.RunRequest{
@@ -130,17 +130,17 @@ func (t *ticket) request() client.RunRequest {
 }
 
 // numberAfter reads the number after the last mark in a text, or gives -1.
-func numberAfter(mark, text string) int {
+func numberAfter(prefix, text string) int {
 	n := -1
-	if at := strings.LastIndex(text, mark); at >= 0 {
-		_, _ = fmt.Sscanf(text[at+len(mark):], "%d", &n)
+	if at := strings.LastIndex(text, prefix); at >= 0 {
+		_, _ = fmt.Sscanf(text[at+len(prefix):], "%d", &n)
 	}
 	return n
 }
 
 // mayEnd reports whether the plan allows an end, whatever was killed meanwhile.
-func (t *ticket) mayEnd(e end) bool {
-	switch how := e.how(); {
+func (t *ticket) mayEnd(e runEnd) bool {
+	switch how := e.reason(); {
 	case how == string(client.Cancelled):
 		return t.cancel
 	case t.hang:
@@ -154,5 +154,5 @@ func (t *ticket) mayEnd(e end) bool {
 	case t.expected == "another":
 		return how == "check_failed"
 	}
-	return e.state == client.Succeeded && strings.HasSuffix(e.output, t.answer()) && strings.Count(e.output, answerMark) == 1
+	return e.state == client.Succeeded && strings.HasSuffix(e.output, t.answer()) && strings.Count(e.output, answerPrefix) == 1
 }

@@ -18,11 +18,11 @@ func TestASilentNodesWorkMovesAndItWritesNothingStale(t *testing.T) {
 	t.Parallel()
 	chat := telegramtest.New(t)
 	owner := chat.Fixture().Owner
-	r := newRig(t, "", fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), owner))
-	a := r.node("a")
-	held := r.held(a, client.RunRequest{SessionKey: "s"})
+	r := newTestCluster(t, "", fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), owner))
+	a := r.startNode("a")
+	blocked := r.submitBlocked(a, client.RunRequest{SessionKey: "s"})
 	next := submit(t, a, client.RunRequest{SessionKey: "s", Message: "next"})
-	b := r.node("b")
+	b := r.startNode("b")
 
 	expect.OK(t, a.Process().Signal(syscall.SIGSTOP))
 	r.release() // a has the answer waiting when it wakes
@@ -41,13 +41,13 @@ func TestASilentNodesWorkMovesAndItWritesNothingStale(t *testing.T) {
 		return n
 	}
 	reinstest.Until(t, "the schedule fires", func() bool { return fired() > 0 })
-	_, before := b.HTTP("GET", "/api/runs/"+held.ID+"/events", "")
+	_, before := b.HTTP("GET", "/api/runs/"+blocked.ID+"/events", "")
 	expect.Contains(t, before, `"phase":"resume"`)
 
 	expect.OK(t, a.Process().Signal(syscall.SIGCONT))
-	reinstest.Until(t, "it joins again, as the youngest", func() bool { return roll(t, a) == "b*a" })
+	reinstest.Until(t, "it joins again, as the youngest", func() bool { return nodeNames(t, a) == "b*a" })
 	expect.Equal(t, "its own agent", a.Run(client.RunRequest{Agent: "on-a", Message: "back"}).Output, "re back")
-	_, after := a.HTTP("GET", "/api/runs/"+held.ID+"/events", "")
+	_, after := a.HTTP("GET", "/api/runs/"+blocked.ID+"/events", "")
 	expect.Equal(t, "the run's events", after, before)
 	expect.Equal(t, "firings", fired(), 1)
 	expect.Equal(t, "replies", strings.Count(fmt.Sprint(chat.Sent(owner)), "re anybody"), 1)
@@ -55,11 +55,11 @@ func TestASilentNodesWorkMovesAndItWritesNothingStale(t *testing.T) {
 
 func TestANodeThatStopsHandsOverAtOnce(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "", "")
-	a := r.node("a")
+	r := newTestCluster(t, "", "")
+	a := r.startNode("a")
 	asking := submit(t, a, client.RunRequest{Message: "command"})
 	approval := pendingApproval(t, a, asking.ID)
-	b := r.node("b")
+	b := r.startNode("b")
 	a.Stop()
 	_, err := b.Client.Decide(t.Context(), approval, client.Decision{Decision: "approved"})
 	expect.OK(t, err)
@@ -67,26 +67,26 @@ func TestANodeThatStopsHandsOverAtOnce(t *testing.T) {
 	expect.Lacks(t, b.Log(), "silent for too long")
 }
 
-func TestNewsThatIsLostIsMadeUpFor(t *testing.T) {
+func TestNodesRecoverFromLostNotifications(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "", "")
-	a, b := r.node("a"), r.node("b")
+	r := newTestCluster(t, "", "")
+	a, b := r.startNode("a"), r.startNode("b")
 	rpc := b.Dial("")
 	request := rpc.Send("agent", `{"message":"command","agentId":"on-a","idempotencyKey":"k"}`)
-	approval, held := pendingApproval(t, b, "k"), r.held(b, client.RunRequest{Agent: "on-a"})
+	approval, blocked := pendingApproval(t, b, "k"), r.submitBlocked(b, client.RunRequest{Agent: "on-a"})
 
 	// These are made behind both nodes' backs, as if while they were not listening.
 	db := storetest.SQL(t, r.db)
 	_, err := db.Exec(`UPDATE approvals SET state = 'approved' WHERE id = $1`, approval)
 	expect.OK(t, err)
-	_, err = db.Exec(`UPDATE queue SET cancelled = 1 WHERE run = (SELECT n FROM runs WHERE id = $1)`, held.ID)
+	_, err = db.Exec(`UPDATE queue SET cancelled = 1 WHERE run = (SELECT n FROM runs WHERE id = $1)`, blocked.ID)
 	expect.OK(t, err)
 	_, err = db.Exec(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()`)
 	expect.OK(t, err)
 
 	expect.Contains(t, rpc.Final(request).Raw, "ran it")
 	reinstest.Until(t, "the cancel is heeded", func() bool {
-		now, _ := a.Client.Run(t.Context(), held.ID)
+		now, _ := a.Client.Run(t.Context(), blocked.ID)
 		return now.State == client.Cancelled
 	})
 }

@@ -20,12 +20,12 @@ import (
 
 func TestMain(m *testing.M) { reinstest.Main(m) }
 
-// rig is nodes a, b and so on, in the order of their start. Agent on-a works only on
+// testCluster is nodes a, b and so on, in the order of their start. Agent on-a works only on
 // node a. The model goes by the last word of a message:
 //
 //	hold     says "so far", and waits for release
 //	command  runs a command, which needs approval
-type rig struct {
+type testCluster struct {
 	t       *testing.T
 	db      store.Options
 	model   *modeltest.Server
@@ -35,9 +35,9 @@ type rig struct {
 
 const token = "the-token-that-all-nodes-share"
 
-func newRig(t *testing.T, agents, more string) *rig {
+func newTestCluster(t *testing.T, agents, more string) *testCluster {
 	gate := make(chan struct{})
-	r := &rig{t: t, db: storetest.Postgres(t), release: sync.OnceFunc(func() { close(gate) })}
+	r := &testCluster{t: t, db: storetest.Postgres(t), release: sync.OnceFunc(func() { close(gate) })}
 	r.model = modeltest.New(t, func(req modeltest.Request) modeltest.Turn {
 		text := req.Last().Text()
 		switch word := text[strings.LastIndexAny(text, " \n")+1:]; {
@@ -63,8 +63,8 @@ agents:
 	return r
 }
 
-func (r *rig) node(name string) *reinstest.Gateway {
-	g := reinstest.New(r.t, r.yaml+"node: {name: "+name+"}")
+func (c *testCluster) startNode(name string) *reinstest.Gateway {
+	g := reinstest.New(c.t, c.yaml+"node: {name: "+name+"}")
 	g.Env, g.Token, g.Client.Token = append(g.Env, "REINS_TOKEN="+token), token, token
 	return g.Start()
 }
@@ -85,13 +85,13 @@ func wait(t *testing.T, g *reinstest.Gateway, id string) client.Run {
 	return r
 }
 
-// held submits a run, and returns once the model has it.
-func (r *rig) held(g *reinstest.Gateway, req client.RunRequest) client.Run {
-	r.t.Helper()
-	asked := len(r.model.Requests())
+// submitBlocked submits a run, and returns once the model has it.
+func (c *testCluster) submitBlocked(g *reinstest.Gateway, req client.RunRequest) client.Run {
+	c.t.Helper()
+	asked := len(c.model.Requests())
 	req.Message = "hold"
-	accepted := submit(r.t, g, req)
-	reinstest.Until(r.t, "the model is asked", func() bool { return len(r.model.Requests()) > asked })
+	accepted := submit(c.t, g, req)
+	reinstest.Until(c.t, "the model is asked", func() bool { return len(c.model.Requests()) > asked })
 	return accepted
 }
 
@@ -107,8 +107,8 @@ func pendingApproval(t *testing.T, g *reinstest.Gateway, runID string) (id strin
 	return id
 }
 
-// roll returns the nodes' names as one has them, with a * after the leader's.
-func roll(t *testing.T, g *reinstest.Gateway) (names string) {
+// nodeNames returns the nodes' names as one has them, with a * after the leader's.
+func nodeNames(t *testing.T, g *reinstest.Gateway) (names string) {
 	list, _ := g.Client.Nodes(t.Context())
 	for _, n := range list.Nodes {
 		names += n.Name

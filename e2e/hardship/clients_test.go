@@ -23,15 +23,15 @@ import (
 
 const upgrade = "GET %s HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
 
-// dropped reads what is left of a connection, and reports whether the gateway has ended it.
-func dropped(conn net.Conn, patience time.Duration) bool {
-	_ = conn.SetReadDeadline(time.Now().Add(patience))
+// isDropped reads what is left of a connection, and reports whether the gateway has ended it.
+func isDropped(conn net.Conn, timeout time.Duration) bool {
+	_ = conn.SetReadDeadline(time.Now().Add(timeout))
 	_, err := io.Copy(io.Discard, conn)
 	return !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 func TestClientsThatNeverReadAreDroppedAndCostNobodyElse(t *testing.T) {
-	g := capped(t, "")
+	g := startCapped(t, "")
 	long := strings.Repeat("word ", run.MaxMessageBytes/5)
 	var first client.Run
 	for range 4 {
@@ -42,29 +42,29 @@ func TestClientsThatNeverReadAreDroppedAndCostNobodyElse(t *testing.T) {
 	}
 	var sockets []*reinstest.RPC
 	var lists []net.Conn
-	for range size(8, 250) {
+	for range scaled(8, 250) {
 		sockets = append(sockets, g.Dial(""))
 		lists = append(lists, dial(t, g, request("GET /api/runs", "")))
 		dial(t, g, request("GET /api/runs/"+first.ID+"/events", ""))
 	}
-	for range size(1, 250) {
+	for range scaled(1, 250) {
 		dial(t, g, request("POST /v1/chat/completions", `{"model":"echo","stream":true,"messages":[{"role":"user","content":"`+long[:60_000]+`"}]}`))
 	}
-	for range size(2, 20) {
+	for range scaled(2, 20) {
 		expect.Equal(t, "a reader's run", len(g.Run(client.RunRequest{Agent: "echo", Message: long}).Output), len("Echo: "+long))
 	}
-	expect.Equal(t, "the first to leave a list unread is dropped", slices.ContainsFunc(lists[:4], func(c net.Conn) bool { return dropped(c, 5*time.Second) }), true)
+	expect.Equal(t, "the first to leave a list unread is dropped", slices.ContainsFunc(lists[:4], func(c net.Conn) bool { return isDropped(c, 5*time.Second) }), true)
 	if full {
 		for _, rpc := range sockets {
 			rpc.Closed()
 		}
 	}
-	works(t, g)
-	stayedWithinCap(t, g)
+	requireRunSucceeds(t, g)
+	requirePeakWithinCap(t, g)
 }
 
-func TestStrangersCannotKeepAnybodyOut(t *testing.T) {
-	g := capped(t, "agents: {away: {runner: away}}")
+func TestUnauthenticatedConnectionsCannotKeepAnybodyOut(t *testing.T) {
+	g := startCapped(t, "agents: {away: {runner: away}}")
 	_, err := g.Client.AddRunner(t.Context(), client.RunnerRequest{Name: "away"})
 	expect.OK(t, err)
 	waiting, err := g.Client.Submit(t.Context(), client.RunRequest{Agent: "away", Message: "waits"})
@@ -72,26 +72,26 @@ func TestStrangersCannotKeepAnybodyOut(t *testing.T) {
 	follower, err := g.Open("GET", "/api/runs/"+waiting.ID+"/events", "")
 	expect.OK(t, err)
 	defer func() { _ = follower.Body.Close() }()
-	var crowd []net.Conn
-	for i := range size(2100, 9000) {
-		crowd = append(crowd, dial(t, g, []string{
-			"GET /healthz HTTP/1.1\r\nX: " + strings.Repeat("x", size(1, 30_000)), "", fmt.Sprintf(upgrade, "/"), fmt.Sprintf(upgrade, "/link"),
+	var unauthenticated []net.Conn
+	for i := range scaled(2100, 9000) {
+		unauthenticated = append(unauthenticated, dial(t, g, []string{
+			"GET /healthz HTTP/1.1\r\nX: " + strings.Repeat("x", scaled(1, 30_000)), "", fmt.Sprintf(upgrade, "/"), fmt.Sprintf(upgrade, "/link"),
 			"POST /api/runs HTTP/1.1\r\nHost: x\r\nContent-Length: 1000\r\n\r\n{",
 		}[i%5]))
 	}
-	works(t, g)
-	for i, conn := range crowd[:5] {
-		expect.Equal(t, fmt.Sprint("stranger ", i, " is dropped"), dropped(conn, time.Minute), true)
+	requireRunSucceeds(t, g)
+	for i, conn := range unauthenticated[:5] {
+		expect.Equal(t, fmt.Sprint("stranger ", i, " is dropped"), isDropped(conn, time.Minute), true)
 	}
 	expect.Must(g.Client.Cancel(t.Context(), waiting.ID))
 	expect.Contains(t, expect.Must(io.ReadAll(follower.Body)), "cancelled")
 	expect.Equal(t, "a client that comes later", g.Dial("").Call("health", "{}").Get("ok").Bool(), true)
-	stayedWithinCap(t, g)
+	requirePeakWithinCap(t, g)
 }
 
 func TestEveryLimitRefusesAndNamesItself(t *testing.T) {
-	queue := size(20, 100_000)
-	g := capped(t, fmt.Sprintf("limits: {queued_runs: %d}\nagents: {away: {runner: away}, pull: {runtime: local}}", queue))
+	queue := scaled(20, 100_000)
+	g := startCapped(t, fmt.Sprintf("limits: {queued_runs: %d}\nagents: {away: {runner: away}, pull: {runtime: local}}", queue))
 	secret, err := g.Client.RotateSecret(t.Context(), "pull")
 	expect.OK(t, err)
 	_, err = g.Client.AddRunner(t.Context(), client.RunnerRequest{Name: "away"})
@@ -110,7 +110,7 @@ func TestEveryLimitRefusesAndNamesItself(t *testing.T) {
 		{"/api/runs", `{"message":"` + x(1<<20+1) + `"}`, 413, "1 MiB", nil},
 		{"/api/runs", with(`"attachments":[` + strings.Repeat(file(1)+",", 10) + file(1) + `]`), 413, "limit is 10", nil},
 		{"/api/runs", with(`"attachments":[` + file(10<<20+1) + `]`), 413, "10 MiB", nil},
-		{"/api/runs", with(`"job":{"options":` + strings.Repeat("[", size(65, 10<<20)) + `}`), 400, "64 deep", nil},
+		{"/api/runs", with(`"job":{"options":` + strings.Repeat("[", scaled(65, 10<<20)) + `}`), 400, "64 deep", nil},
 		{"/api/runs", with(`"job":{"options":"` + x(64<<10) + `"}`), 413, "64 KiB", nil},
 		{"/api/runs", with(`"session_key":"` + x(513) + `"`), 400, "512 bytes", nil},
 		{"/api/runs", with(`"label":"` + x(257) + `"`), 400, "256 bytes", nil},
@@ -136,21 +136,21 @@ func TestEveryLimitRefusesAndNamesItself(t *testing.T) {
 	}
 
 	// Many of the largest that are allowed, at once: each is taken, or told to come again.
-	largest := with(`"attachments":[` + file(size(1<<20, 9<<20)) + "," + file(size(1<<20, 9<<20)) + `]`)
+	largest := with(`"attachments":[` + file(scaled(1<<20, 9<<20)) + "," + file(scaled(1<<20, 9<<20)) + `]`)
 	var senders sync.WaitGroup
-	var taken, put atomic.Int64
-	for range size(3, 100) {
+	var accepted, refused atomic.Int64
+	for range scaled(3, 100) {
 		senders.Go(func() {
 			resp, err := g.Open("POST", "/api/runs", largest)
 			switch {
 			case err != nil: // the refusal came while it was still sending
-				put.Add(1)
+				refused.Add(1)
 			case resp.StatusCode == http.StatusAccepted:
-				taken.Add(1)
+				accepted.Add(1)
 			case resp.StatusCode != http.StatusServiceUnavailable || resp.Header.Get("Retry-After") == "":
 				t.Errorf("a large request got %s", resp.Status)
 			default:
-				put.Add(1)
+				refused.Add(1)
 			}
 			if err == nil {
 				_ = resp.Body.Close()
@@ -158,17 +158,17 @@ func TestEveryLimitRefusesAndNamesItself(t *testing.T) {
 		})
 	}
 	senders.Wait()
-	t.Logf("of the largest requests, %d were taken and %d put off", taken.Load(), put.Load())
-	expect.Equal(t, "some were taken", taken.Load() > 0, true)
-	works(t, g)
+	t.Logf("of the largest requests, %d were taken and %d put off", accepted.Load(), refused.Load())
+	expect.Equal(t, "some were taken", accepted.Load() > 0, true)
+	requireRunSucceeds(t, g)
 
-	keen := client.New(g.URL, g.Token)
-	keen.HTTP = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
+	pooled := client.New(g.URL, g.Token)
+	pooled.HTTP = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
 	var queued atomic.Int64
-	for range size(2, 64) {
+	for range scaled(2, 64) {
 		senders.Go(func() {
 			for {
-				if _, err := keen.Submit(t.Context(), client.RunRequest{Agent: "away", Message: "waits"}); err != nil {
+				if _, err := pooled.Submit(t.Context(), client.RunRequest{Agent: "away", Message: "waits"}); err != nil {
 					expect.Contains(t, err.Error(), fmt.Sprintf("limit of %d runs", queue))
 					return
 				}
@@ -178,5 +178,5 @@ func TestEveryLimitRefusesAndNamesItself(t *testing.T) {
 	}
 	senders.Wait()
 	expect.Equal(t, "runs queued", int(queued.Load()), queue)
-	stayedWithinCap(t, g)
+	requirePeakWithinCap(t, g)
 }

@@ -18,8 +18,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// outage has the database fail while a run is at the model, and holds the gateway to its promises.
-func outage(t *testing.T, yaml, cause string, start func(*reinstest.Gateway), fail func(*reinstest.Gateway) (mend func())) {
+// testOutage has the database fail while a run is at the model, and holds the gateway to its promises.
+func testOutage(t *testing.T, yaml, cause string, start func(*reinstest.Gateway), fail func(*reinstest.Gateway) (fix func())) {
 	gate := make(chan struct{})
 	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn {
 		return modeltest.Turn{Pieces: []string{strings.Repeat("word ", 5000)}, Hold: gate}
@@ -30,7 +30,7 @@ func outage(t *testing.T, yaml, cause string, start func(*reinstest.Gateway), fa
 	expect.OK(t, err)
 	reinstest.Until(t, "the model is asked", func() bool { return len(model.Requests()) == 1 })
 
-	mend := fail(g)
+	fix := fail(g)
 	close(gate)
 	during := `{"agent":"echo","message":"` + strings.Repeat("x", 1<<19) + `"}`
 	status, refusal := g.HTTP("POST", "/api/runs", during, "Idempotency-Key", "k")
@@ -39,7 +39,7 @@ func outage(t *testing.T, yaml, cause string, start func(*reinstest.Gateway), fa
 	_, metrics := g.HTTP("GET", "/metrics", "")
 	expect.Lacks(t, metrics, "reins_storage_failures_total 0")
 
-	mend()
+	fix()
 	ended, err := g.Client.Wait(t.Context(), acked.ID)
 	expect.OK(t, err)
 	expect.Equal(t, "the run that was under way", len(ended.Output), 25_000)
@@ -59,8 +59,8 @@ func TestAFullDisk(t *testing.T) {
 		}
 		t.Skipf("this needs unshare, and user namespaces: %v %s", err, out)
 	}
-	outage(t, "", "disk is full", func(g *reinstest.Gateway) {
-		serveAfter(g, "mkdir data && mount -t tmpfs -o size=8m tmpfs data", namespace...)
+	testOutage(t, "", "disk is full", func(g *reinstest.Gateway) {
+		startAfterShell(g, "mkdir data && mount -t tmpfs -o size=8m tmpfs data", namespace...)
 	}, func(g *reinstest.Gateway) func() {
 		filler := fmt.Sprintf("/proc/%d/root%s/filler", g.Process().Pid, g.DataDir)
 		expect.Contains(t, fmt.Sprint(os.WriteFile(filler, make([]byte, 8<<20), 0o600)), "no space left")
@@ -75,7 +75,7 @@ func TestALockedDatabase(t *testing.T) {
 		if db.URL == "" {
 			yaml, lock = "", "DELETE FROM signins"
 		}
-		outage(t, yaml, "locked by another program", func(g *reinstest.Gateway) { g.Start() }, func(g *reinstest.Gateway) func() {
+		testOutage(t, yaml, "locked by another program", func(g *reinstest.Gateway) { g.Start() }, func(g *reinstest.Gateway) func() {
 			db.File = filepath.Join(g.DataDir, "reins.db")
 			tx, err := storetest.SQL(t, db).Begin()
 			expect.OK(t, err)
@@ -97,19 +97,19 @@ func TestADamagedDatabase(t *testing.T) {
 	var page int
 	db := storetest.SQL(t, store.Options{File: file})
 	expect.OK(t, db.QueryRow(`SELECT rootpage FROM sqlite_schema WHERE name = 'runs'`).Scan(&page), db.Close())
-	whole, err := os.ReadFile(file)
+	original, err := os.ReadFile(file)
 	expect.OK(t, err)
 	damage := func(at int) []byte {
-		damaged := bytes.Clone(whole)
+		damaged := bytes.Clone(original)
 		copy(damaged[at:], bytes.Repeat([]byte("junk"), 1024))
 		expect.OK(t, os.WriteFile(file, damaged, 0o600))
 		return damaged
 	}
 
 	damaged := damage(0)
-	_, said, exit := g.CLI("serve")
+	_, stderr, exit := g.CLI("serve")
 	expect.Equal(t, "exit status", exit, 1)
-	expect.Contains(t, said, file, "damaged", "reins restore")
+	expect.Contains(t, stderr, file, "damaged", "reins restore")
 	after, _ := os.ReadFile(file)
 	expect.Equal(t, "the file is untouched", bytes.Equal(after, damaged), true)
 
@@ -123,8 +123,8 @@ func TestADamagedDatabase(t *testing.T) {
 	g.Stop()
 
 	expect.OK(t, os.Rename(file, filepath.Join(g.Dir, "damaged.db")))
-	_, said, exit = g.CLI("restore", "copy.db")
-	expect.Equal(t, said, exit, 0)
+	_, stderr, exit = g.CLI("restore", "copy.db")
+	expect.Equal(t, stderr, exit, 0)
 	back, err := g.Start().Client.Run(t.Context(), kept.ID)
 	expect.OK(t, err)
 	expect.Equal(t, "the restored run", back.Output, kept.Output)

@@ -22,32 +22,32 @@ func TestMain(m *testing.M) { reinstest.Main(m) }
 
 var full = os.Getenv("REINS_HARDSHIP") == "full"
 
-func size(quick, whole int) int {
+func scaled(quick, original int) int {
 	if full {
-		return whole
+		return original
 	}
 	return quick
 }
 
-// serveAfter starts the gateway by a command that ends in sh, once that has run a line.
-func serveAfter(g *reinstest.Gateway, line string, wrapper ...string) *reinstest.Gateway {
+// startAfterShell starts the gateway by a command that ends in sh, once that has run a line.
+func startAfterShell(g *reinstest.Gateway, line string, wrapper ...string) *reinstest.Gateway {
 	cmd := g.Command("serve")
 	cmd.Args = append(append(wrapper, "sh", "-c", line+` && exec "$0" "$@"`), cmd.Args...)
 	cmd.Path, cmd.Err = exec.LookPath(cmd.Args[0])
 	return g.StartCommand(cmd)
 }
 
-// capped starts a gateway that dies if it maps over 512 MiB of memory.
-func capped(t *testing.T, yaml string) *reinstest.Gateway {
+// startCapped starts a gateway that dies if it maps over 512 MiB of memory.
+func startCapped(t *testing.T, yaml string) *reinstest.Gateway {
 	if !full {
 		t.Parallel()
 		return reinstest.New(t, yaml).Start()
 	}
-	return serveAfter(reinstest.New(t, yaml), "ulimit -d 524288")
+	return startAfterShell(reinstest.New(t, yaml), "ulimit -d 524288")
 }
 
-// stayedWithinCap counts the mapped binary too, which the cap does not.
-func stayedWithinCap(t *testing.T, g *reinstest.Gateway) {
+// requirePeakWithinCap counts the mapped binary too, which the cap does not.
+func requirePeakWithinCap(t *testing.T, g *reinstest.Gateway) {
 	if !full {
 		return
 	}
@@ -57,7 +57,7 @@ func stayedWithinCap(t *testing.T, g *reinstest.Gateway) {
 	expect.Equal(t, "the peak is within the cap", kib < 512<<10, true)
 }
 
-func works(t *testing.T, g *reinstest.Gateway) {
+func requireRunSucceeds(t *testing.T, g *reinstest.Gateway) {
 	t.Helper()
 	expect.Equal(t, "an ordinary run", g.Run(client.RunRequest{Agent: "echo", Message: "still here"}).Output, "Echo: still here")
 }

@@ -14,14 +14,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// inside marks the copy of the process that Isolate has started.
-const inside = "REINS_PEERS_ISOLATED"
+// isolatedVariable marks the copy of the process that Isolate has started.
+const isolatedVariable = "REINS_PEERS_ISOLATED"
 
 // Isolate moves the program into a network namespace that has only loopback.
 // It runs the program again there, and exits as that copy does: it returns nil
 // only in the copy. Call it before anything that must not happen twice.
 func Isolate() error {
-	if os.Getenv(inside) != "" {
+	if os.Getenv(isolatedVariable) != "" {
 		return raiseLoopback()
 	}
 	// The copy builds Reins, and could not fetch the modules for that.
@@ -33,7 +33,7 @@ func Isolate() error {
 		return err
 	}
 	cmd := exec.Command(self, os.Args[1:]...)
-	cmd.Env = append(os.Environ(), inside+"=1")
+	cmd.Env = append(os.Environ(), isolatedVariable+"=1")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET, Pdeathsig: unix.SIGTERM}
 	if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {
@@ -52,8 +52,8 @@ func Isolate() error {
 }
 
 func raiseLoopback() error {
-	if !isolated() {
-		return errors.New("there is a network beside loopback: unset " + inside)
+	if !isIsolated() {
+		return errors.New("there is a network beside loopback: unset " + isolatedVariable)
 	}
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -71,10 +71,10 @@ func raiseLoopback() error {
 	return nil
 }
 
-// isolated allows for the dormant tunnels that some kernels put in every namespace.
-func isolated() bool {
+// isIsolated allows for the dormant tunnels that some kernels put in every namespace.
+func isIsolated() bool {
 	all, err := net.Interfaces()
-	return err == nil && os.Getenv(inside) != "" && !slices.ContainsFunc(all, func(i net.Interface) bool {
+	return err == nil && os.Getenv(isolatedVariable) != "" && !slices.ContainsFunc(all, func(i net.Interface) bool {
 		return i.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp
 	})
 }

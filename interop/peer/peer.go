@@ -40,7 +40,7 @@ type Peer struct {
 
 // New finds a product in the folder dir. home is an empty folder.
 func New(dir string, product Product, home string) (*Peer, error) {
-	if !isolated() {
+	if !isIsolated() {
 		return nil, errors.New("a peer may run only where loopback is the only network: call peer.Isolate first")
 	}
 	dir, err := filepath.Abs(dir)
@@ -98,8 +98,8 @@ func (p *Peer) command(ctx context.Context, args []string) *exec.Cmd {
 
 type object = map[string]any
 
-// UseGateway makes the peer a client of the gateway at a ws:// URL.
-func (p *Peer) UseGateway(url, token string) error {
+// ConfigureClient makes the peer a client of the gateway at a ws:// URL.
+func (p *Peer) ConfigureClient(url, token string) error {
 	return p.configure(object{"gateway": object{"mode": "remote", "remote": object{"url": url, "token": token}}})
 }
 
@@ -112,8 +112,8 @@ type Gateway struct {
 	ConcurrentRuns int
 }
 
-// BeGateway sets up the peer's "gateway" command, with every extra switched off.
-func (p *Peer) BeGateway(g Gateway) error {
+// ConfigureServer sets up the peer's "gateway" command, with every extra switched off.
+func (p *Peer) ConfigureServer(g Gateway) error {
 	off := object{"enabled": false}
 	models := object{"mode": "replace", "providers": object{"fake": object{
 		"baseUrl": g.ModelURL, "apiKey": "unused", "api": "openai-completions",

@@ -16,19 +16,19 @@ import (
 
 const visitEvery = 500 * time.Millisecond
 
-// visitors are clients that come and go during a soak, and seldom say goodbye.
-var visitors = map[string]func(context.Context, *rig) error{
+// transientClients are clients that come and go during a soak, and seldom say goodbye.
+var transientClients = map[string]func(context.Context, *harness) error{
 	"RPC":             visitRPC,
 	"run events":      visitRun,
 	"approval events": visitApprovals,
 }
 
 // visitRPC starts a run over a WebSocket, and stays for its end every other time.
-func visitRPC(ctx context.Context, r *rig) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func visitRPC(ctx context.Context, h *harness) error {
+	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
-	ws, err := insist(ctx, r, func() (*websocket.Conn, error) {
-		ws, resp, err := websocket.Dial(ctx, r.client.URL, nil)
+	ws, err := withRetries(ctx, h, func() (*websocket.Conn, error) {
+		ws, resp, err := websocket.Dial(ctx, h.client.URL, nil)
 		if resp != nil && resp.StatusCode == http.StatusServiceUnavailable {
 			return nil, client.ErrUnreachable
 		}
@@ -55,11 +55,11 @@ func visitRPC(ctx context.Context, r *rig) error {
 		return err
 	}
 	const connect = `{"minProtocol":3,"maxProtocol":4,"client":{"id":"cli","mode":"cli","version":"soak","platform":"go"},"auth":{"token":%q}}`
-	if err := call("connect", fmt.Sprintf(connect, r.client.Token), 1); err != nil {
+	if err := call("connect", fmt.Sprintf(connect, h.client.Token), 1); err != nil {
 		return err
 	}
 	stays := mathrand.IntN(2)
-	err = call("agent", fmt.Sprintf(`{"message":"Hello.","sessionKey":"agent:main:visit-%d","idempotencyKey":%q}`, r.issued()/era, rand.Text()), 1+stays)
+	err = call("agent", fmt.Sprintf(`{"message":"Hello.","sessionKey":"agent:main:visit-%d","idempotencyKey":%q}`, h.ticketCount()/ticketsPerSessionSet, rand.Text()), 1+stays)
 	if stays == 1 {
 		_ = ws.Close(websocket.StatusNormalClosure, "")
 	}
@@ -67,13 +67,13 @@ func visitRPC(ctx context.Context, r *rig) error {
 }
 
 // visitRun hangs up on a run's events while the run is at work, and then cancels it.
-func visitRun(ctx context.Context, r *rig) error {
-	t := r.launch(func(n int) *ticket {
+func visitRun(ctx context.Context, h *harness) error {
+	t := h.addTicket(func(n int) *ticket {
 		return &ticket{n: n, kind: kindTools, agent: "main", lag: visitEvery / 4, cancel: true, hang: true}
 	})
 	var id string
-	err := await(ctx, 10*time.Millisecond, func() int {
-		r.note(func() {
+	err := waitForZero(ctx, 10*time.Millisecond, func() int {
+		h.locked(func() {
 			if len(t.ids) > 0 {
 				id = t.ids[0]
 			}
@@ -83,8 +83,8 @@ func visitRun(ctx context.Context, r *rig) error {
 	if err != nil {
 		return err
 	}
-	_, err = insist(ctx, r, func() (client.Event, error) {
-		for e, err := range r.client.Follow(ctx, id, 0) {
+	_, err = withRetries(ctx, h, func() (client.Event, error) {
+		for e, err := range h.client.Follow(ctx, id, 0) {
 			return e, err
 		}
 		return client.Event{}, nil
@@ -93,10 +93,10 @@ func visitRun(ctx context.Context, r *rig) error {
 }
 
 // visitApprovals listens for a while to a stream that has no end.
-func visitApprovals(ctx context.Context, r *rig) error {
+func visitApprovals(ctx context.Context, h *harness) error {
 	ctx, cancel := context.WithTimeout(ctx, visitEvery/2)
 	defer cancel()
-	if status, body, _ := r.fetch(ctx, http.MethodGet, r.client.URL+"/api/approval-events", nil, nil); status/100 == 4 {
+	if status, body, _ := h.fetch(ctx, http.MethodGet, h.client.URL+"/api/approval-events", nil, nil); status/100 == 4 {
 		return fmt.Errorf("it was answered with %d %.300s", status, body)
 	}
 	return nil

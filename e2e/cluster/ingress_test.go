@@ -24,12 +24,12 @@ func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { dispatched <- struct{}{} }))
 	defer hook.Close()
 	chat := telegramtest.New(t)
-	r := newRig(t, fmt.Sprintf(`  hook: {runtime: webhook, webhook_url: %q, node: a}
+	r := newTestCluster(t, fmt.Sprintf(`  hook: {runtime: webhook, webhook_url: %q, node: a}
   pull: {runtime: local}
   far: {runtime: echo, runner: laptop}
   poor: {budget: {daily_usd: 0.05}}`, hook.URL), fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), chat.Fixture().Owner))
-	a, b := r.node("a"), r.node("b")
-	expect.Equal(t, "nodes", roll(t, b), "a*b")
+	a, b := r.startNode("a"), r.startNode("b")
+	expect.Equal(t, "nodes", nodeNames(t, b), "a*b")
 	out, _, _ := b.CLI("nodes")
 	expect.Contains(t, out, "leader", "member")
 
@@ -41,20 +41,20 @@ func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 		expect.Equal(t, "streamed", rpc.Event("agent", "stream", "assistant").Get("data.text").Str, "re hi")
 	})
 	t.Run("events and a cancel", func(t *testing.T) {
-		held := r.held(b, client.RunRequest{Agent: "on-a"})
+		blocked := r.submitBlocked(b, client.RunRequest{Agent: "on-a"})
 		var seqs []int64
-		for e, err := range b.Client.Follow(t.Context(), held.ID, 0) {
+		for e, err := range b.Client.Follow(t.Context(), blocked.ID, 0) {
 			expect.OK(t, err)
 			if e.Seq > 0 {
 				seqs = append(seqs, e.Seq)
 			}
 			if strings.Contains(string(e.Data), "so far") {
-				_, err := b.Client.Cancel(t.Context(), held.ID)
+				_, err := b.Client.Cancel(t.Context(), blocked.ID)
 				expect.OK(t, err)
 			}
 		}
 		expect.Equal(t, "events", fmt.Sprint(seqs), "[1 2 3]")
-		expect.Equal(t, "state", wait(t, b, held.ID).State, client.Cancelled)
+		expect.Equal(t, "state", wait(t, b, blocked.ID).State, client.Cancelled)
 	})
 	t.Run("an approval", func(t *testing.T) {
 		asking := submit(t, b, client.RunRequest{Agent: "on-a", Message: "command"})
@@ -115,9 +115,9 @@ func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 		_, err := a.Client.CreateAgent(t.Context(), client.Agent{ID: "new", Runtime: "echo"})
 		expect.OK(t, err)
 		expect.Equal(t, "output", b.Run(client.RunRequest{Agent: "new", Message: "x"}).Output, "Echo: x")
-		made, err := a.Client.CreateToken(t.Context(), client.TokenRequest{Name: "brief", Scopes: []string{"read"}})
+		created, err := a.Client.CreateToken(t.Context(), client.TokenRequest{Name: "brief", Scopes: []string{"read"}})
 		expect.OK(t, err)
-		rpc := b.Dial(reinstest.Connect(3, made.Secret, ""))
+		rpc := b.Dial(reinstest.Connect(3, created.Secret, ""))
 		expect.OK(t, a.Client.RevokeToken(t.Context(), "brief"))
 		expect.Equal(t, "close code", rpc.Closed(), 1008)
 	})
@@ -127,12 +127,12 @@ func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 			last = submit(t, []*reinstest.Gateway{a, b}[i%2], client.RunRequest{SessionKey: "shared", Message: fmt.Sprint("m", i)})
 		}
 		wait(t, a, last.ID)
-		var said []string
+		var texts []string
 		requests := r.model.Requests()
 		for _, m := range requests[len(requests)-1].Messages {
-			said = append(said, m.Text())
+			texts = append(texts, m.Text())
 		}
-		expect.Contains(t, strings.Join(said, ","), "m0,re m0,m1,re m1,m2,re m2,m3,re m3,m4,re m4,m5,re m5,m6,re m6,m7,re m7,m8,re m8,m9")
+		expect.Contains(t, strings.Join(texts, ","), "m0,re m0,m1,re m1,m2,re m2,m3,re m3,m4,re m4,m5,re m5,m6,re m6,m7,re m7,m8,re m8,m9")
 	})
 	t.Run("one budget", func(t *testing.T) {
 		// Each call may cost over $0.016, so the day holds three at once.
