@@ -7,13 +7,14 @@ import (
 )
 
 const (
-	// idleWarmUp lets the connections that a start has used time out.
+	// idleWarmUp is long enough for the connections opened during start-up to time out.
 	idleWarmUp = time.Minute
-	// idleTime is as long as Go waits before it collects unasked, so that one collection is counted.
+	// idleTime is the interval of Go's forced garbage collection, so that the measurement includes
+	// one.
 	idleTime = 2 * time.Minute
 )
 
-// measureIdle leaves the gateways alone together, with no client.
+// measureIdle measures the gateways side by side while no client is connected.
 func (b *bench) measureIdle(ctx context.Context) ([]row, error) {
 	servers, err := b.newGateways(ctx)
 	if err != nil {
@@ -32,11 +33,14 @@ func (b *bench) measureIdle(ctx context.Context) ([]row, error) {
 		err = errors.Join(err, sleep(ctx, wait))
 		for _, g := range all {
 			f, failed := readFootprint(g.group)
-			footprints, err = append(footprints, f), errors.Join(err, failed)
+			footprints = append(footprints, f)
+			err = errors.Join(err, failed)
 		}
 		return footprints
 	}
-	first, before, after := read(settleTime), read(idleWarmUp), read(idleTime)
+	first := read(settleTime)
+	before := read(idleWarmUp)
+	after := read(idleTime)
 	compare := func(measure string, t target, of func(i int) float64) row {
 		r := row{measure: measure, ours: of(0), target: t}
 		for i := 1; i < len(all); i++ { // the better of the peers
@@ -46,9 +50,10 @@ func (b *bench) measureIdle(ctx context.Context) ([]row, error) {
 		}
 		return r
 	}
+	wakeups := func(i int) float64 { return (after[i].wakeups - before[i].wakeups) / idleTime.Minutes() }
 	return []row{
-		compare("idle: RSS, MiB", atMost(35), func(i int) float64 { return max(first[i].rss, after[i].rss) }),
-		compare("idle: of which not mapped files", target{}, func(i int) float64 { return max(first[i].anon, after[i].anon) }),
-		compare("idle: threads woken a minute", atMost(10), func(i int) float64 { return (after[i].wakeups - before[i].wakeups) / idleTime.Minutes() }),
+		compare("idle: private memory, MiB", atMost(16), func(i int) float64 { return max(first[i].anon, after[i].anon) }),
+		compare("idle: RSS, MiB", target{}, func(i int) float64 { return max(first[i].rss, after[i].rss) }),
+		compare("idle: threads woken a minute", atMost(10), wakeups),
 	}, err
 }
