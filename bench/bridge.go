@@ -6,7 +6,7 @@ import (
 	_ "embed"
 	"fmt"
 	"net/http"
-	"strings"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,11 +18,13 @@ import (
 const (
 	smallPrompt = 2_000
 	largePrompt = 200_000
-	// callGap is between the calls of an agent that waits for a real model: too long for them to share a hold.
+	// callGap imitates an agent that waits for a real model: calls this far apart cannot share a
+	// budget reservation.
 	callGap = 30 * time.Millisecond
 )
 
-// promptText is what prompts are made of: it has the quotes, tabs and talk of keys that coding agents send.
+// promptText is source code, because its quotes, tabs and mentions of keys resemble what coding
+// agents send.
 //
 //go:embed proxies.go
 var promptText string
@@ -34,8 +36,10 @@ func prompt(size int) []byte {
 		Content string `json:"content"`
 	}
 	var messages []message
-	for text := strings.Repeat(promptText, size/len(promptText)+1)[:size]; text != ""; text = text[min(len(text), smallPrompt):] {
-		messages = append(messages, message{[]string{"user", "assistant"}[len(messages)%2], text[:min(len(text), smallPrompt)]})
+	text := bytes.Repeat([]byte(promptText), size/len(promptText)+1)[:size]
+	for content := range slices.Chunk(text, smallPrompt) {
+		role := []string{"user", "assistant"}[len(messages)%2]
+		messages = append(messages, message{role, string(content)})
 	}
 	messages[len(messages)-1].Role = "user"
 	return fmt.Appendf(nil, `{"model":"default","max_tokens":4096,"messages":%s}`, run.JSON(messages))
@@ -54,7 +58,7 @@ func (r *route) call(ctx context.Context, body []byte) (time.Duration, error) {
 	return took, err
 }
 
-// routeResult is what has been measured of one route with one prompt.
+// routeResult holds the measurements of one route with one prompt size.
 type routeResult struct {
 	serial, spaced samples
 	calls          atomic.Int64
@@ -63,8 +67,11 @@ type routeResult struct {
 
 func (res *routeResult) rate() float64 { return float64(res.calls.Load()) / res.elapsed.Seconds() }
 
+// measure times ten calls that are callGap apart, then calls back to back, and then concurrent
+// calls.
 func (res *routeResult) measure(ctx context.Context, r *route, body []byte, load time.Duration) error {
-	for i, more := 0, forDuration(load/2); i < 10 || more(0); i++ {
+	more := forDuration(load / 2)
+	for i := 0; i < 10 || more(0); i++ {
 		into := &res.serial
 		if i < 10 {
 			into = &res.spaced
@@ -77,11 +84,13 @@ func (res *routeResult) measure(ctx context.Context, r *route, body []byte, load
 		*into = append(*into, took)
 	}
 	var callers errgroup.Group
-	began, more := time.Now(), forDuration(load)
+	began := time.Now()
+	more = forDuration(load)
 	for range sessions {
 		callers.Go(func() (err error) {
-			for ; err == nil && more(0); res.calls.Add(1) {
+			for err == nil && more(0) {
 				_, err = r.call(ctx, body)
+				res.calls.Add(1)
 			}
 			return err
 		})
@@ -126,9 +135,11 @@ func (b *bench) measureBridge(ctx context.Context) ([]row, error) {
 		return r
 	}
 	largeRate := func(i int) float64 { return large[i].rate() }
+	addedSerial := func(i int) float64 { return small[i].serial.median() - small[direct].serial.median() }
+	addedSpaced := func(i int) float64 { return small[i].spaced.median() - small[direct].spaced.median() }
 	return []row{
-		compare("bridge, 2 KB: added p50, ms", bare, atMostTimes(2), func(i int) float64 { return small[i].serial.median() - small[direct].serial.median() }),
-		compare("the same, calls 30 ms apart", bare, atMostTimes(2), func(i int) float64 { return small[i].spaced.median() - small[direct].spaced.median() }),
+		compare("bridge, 2 KB: added p50, ms", bare, atMostTimes(2), addedSerial),
+		compare("the same, calls 30 ms apart", bare, atMostTimes(2), addedSpaced),
 		compare("bridge, 2 KB: requests a second", bare, atLeastTimes(0.6), func(i int) float64 { return small[i].rate() }),
 		compare("bridge, 200 KB: requests a second", portkey, atLeastTimes(10), largeRate),
 		compare("bridge, 200 KB: requests a second", bare, target{}, largeRate),

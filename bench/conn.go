@@ -20,7 +20,7 @@ const question = "Is there anything left to do today?"
 type conn struct {
 	ws      *websocket.Conn
 	waiting sync.Map      // request id → chan response
-	lost    chan struct{} // closed when reading has ended, for the reason in err
+	lost    chan struct{} // closed when the read loop ends; err then holds the cause
 	err     error
 }
 
@@ -46,7 +46,7 @@ const connectParams = `{
 	"role": "operator", "scopes": ["operator.read", "operator.write"]
 }`
 
-// dial returns a connection that has had its hello-ok.
+// dial connects and completes the handshake.
 func dial(ctx context.Context, url string) (*conn, error) {
 	ws, _, err := websocket.Dial(ctx, url, nil)
 	if err != nil {
@@ -84,15 +84,17 @@ func (c *conn) read() {
 		if responses, ok := c.waiting.Load(r.frame.Get("id").Str); ok {
 			select {
 			case responses.(chan response) <- r:
-			default: // more than an ack and a final
+			default: // a request gets two responses at most: the ack and the final
 			}
 		}
 	}
 }
 
-// send makes a request. If it cannot be written, next reports a lost connection.
+// send writes a request, and returns the channel for its responses. If the write fails, send closes
+// the connection, so that next reports the failure.
 func (c *conn) send(method string, params any) (_ <-chan response, forget func()) {
-	id, responses := rand.Text(), make(chan response, 2)
+	id := rand.Text()
+	responses := make(chan response, 2)
 	c.waiting.Store(id, responses)
 	if wsjson.Write(context.Background(), c.ws, request{"req", id, method, params}) != nil {
 		c.close()
@@ -110,7 +112,7 @@ func (c *conn) next(ctx context.Context, responses <-chan response) (response, e
 	return response{}, c.lostErr(ctx)
 }
 
-// lostErr says why no more answers can come, if that is so.
+// lostErr returns an error if the connection is lost or ctx is done.
 func (c *conn) lostErr(ctx context.Context) error {
 	select {
 	case <-c.lost:
@@ -131,8 +133,9 @@ type agentParams struct {
 	Key        string `json:"idempotencyKey"`
 }
 
-// runTurn does one run, and times its two answers from the request. It counts only
-// with the model's own words: Clawdbot reports some failures as an "ok" reply.
+// runTurn does one run, and returns the time from the request to its ack and to its final response.
+// The run succeeds only if the reply is the fake model's text, because Clawdbot reports some
+// failures with the status "ok".
 func (c *conn) runTurn(ctx context.Context, sessionKey string) (ack, final time.Duration, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -13,10 +13,11 @@ import (
 	"reins/interop/peer"
 )
 
-// token opens every gateway here. They listen on loopback, and hold nothing.
+// token authenticates to every gateway in the benchmark. They listen on loopback and hold no real
+// data.
 const token = "a-token-for-the-benchmark-alone"
 
-// build makes the binary as a release does, unless one was named.
+// build compiles Reins with a release's flags, unless -binary names a file.
 func (b *bench) build(ctx context.Context) (err error) {
 	if b.binary != "" {
 		b.binary, err = filepath.Abs(b.binary)
@@ -31,8 +32,8 @@ func (b *bench) build(ctx context.Context) (err error) {
 	return nil
 }
 
-// reinsConfig leaves every protection on. The model has a price, so that dollars
-// are counted too, and one so low that a million runs fit in a day's budget.
+// reinsConfig leaves every protection on. The model has a price so that Reins counts dollars too.
+// The price is low enough for a million runs to fit in the daily budget.
 const reinsConfig = `
 listen: %q
 auth: {token: %q}
@@ -43,7 +44,7 @@ models:
 %s
 `
 
-// newReins sets up Reins, with more config. home may be empty, for a new one.
+// newReins writes a config for Reins into home, or into a new folder if home is empty.
 func (b *bench) newReins(home, extraConfig string) (*server, error) {
 	s, err := b.newServer("Reins", home)
 	if err != nil {
@@ -51,13 +52,15 @@ func (b *bench) newReins(home, extraConfig string) (*server, error) {
 	}
 	s.command = func(ctx context.Context) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, b.binary, "serve")
-		cmd.Dir, cmd.Env = s.home, []string{"HOME=" + s.home, "PATH=/usr/bin:/bin"}
+		cmd.Dir = s.home
+		cmd.Env = []string{"HOME=" + s.home, "PATH=/usr/bin:/bin"}
 		return cmd
 	}
-	return s, os.WriteFile(filepath.Join(s.home, "reins.yaml"), fmt.Appendf(nil, reinsConfig, s.address, token, b.model.baseURL(), extraConfig), 0o600)
+	config := fmt.Appendf(nil, reinsConfig, s.address, token, b.model.baseURL(), extraConfig)
+	return s, os.WriteFile(filepath.Join(s.home, "reins.yaml"), config, 0o600)
 }
 
-// startReins starts a new Reins, with more config.
+// startReins starts Reins in a new folder.
 func (b *bench) startReins(ctx context.Context, extraConfig string) (*gateway, error) {
 	s, err := b.newReins("", extraConfig)
 	if err != nil {
@@ -66,15 +69,16 @@ func (b *bench) startReins(ctx context.Context, extraConfig string) (*gateway, e
 	return s.start(ctx)
 }
 
-// newGateways sets up Reins and, if there are peers, Clawdbot and OpenClaw. Each has been
-// started once, since a first start makes files and fills caches.
+// newGateways sets up Reins and, with -peers, Clawdbot and OpenClaw. It starts and stops each once,
+// because a first start creates files and fills caches.
 func (b *bench) newGateways(ctx context.Context) ([]*server, error) {
 	reins, err := b.newReins("", "")
 	all := []*server{reins}
 	if err == nil && b.peers != "" {
 		clawdbot, errClawdbot := b.newPeerGateway("Clawdbot")
 		openClaw, errOpenClaw := b.newPeerGateway("OpenClaw")
-		all, err = append(all, clawdbot, openClaw), errors.Join(errClawdbot, errOpenClaw)
+		all = append(all, clawdbot, openClaw)
+		err = errors.Join(errClawdbot, errOpenClaw)
 	}
 	if err != nil {
 		return nil, err
@@ -107,7 +111,7 @@ type gateway struct {
 	*conn
 }
 
-// start returns after the first hello-ok.
+// start launches the server, and returns once a client has completed the handshake.
 func (s *server) start(ctx context.Context) (*gateway, error) {
 	g := &gateway{server: s}
 	var err error

@@ -9,7 +9,8 @@ import (
 
 var httpClient = &http.Client{Timeout: timeout, Transport: &http.Transport{MaxIdleConnsPerHost: 2 * sessions}}
 
-// timeRequest times a request until the end of its answer, which must be a 200.
+// timeRequest sends a request, and times it until the whole response is read. Any status but 200 is
+// an error.
 func timeRequest(request *http.Request) (answer []byte, took time.Duration, err error) {
 	began := time.Now()
 	response, err := httpClient.Do(request)

@@ -13,14 +13,14 @@ import (
 
 const (
 	sessions = 32 // in use at once, under load
-	// turnsPerSession is how many each session gets before it is replaced. A run costs more as its
-	// session grows, and this keeps the work equal for a fast gateway and a slow one.
+	// turnsPerSession is how many runs a session gets before it is replaced. A run costs more as
+	// its session grows, so the limit keeps the work per run equal for fast and slow gateways.
 	turnsPerSession = 5
 )
 
 type samples []time.Duration
 
-// percentile is by nearest rank, in milliseconds. It is NaN with no samples.
+// percentile returns the nearest-rank percentile in milliseconds, or NaN if there are no samples.
 func (s samples) percentile(p int) float64 {
 	if len(s) == 0 {
 		return math.NaN()
@@ -30,7 +30,7 @@ func (s samples) percentile(p int) float64 {
 
 func (s samples) median() float64 { return s.percentile(50) }
 
-// loadResult is the outcome of some runs. Latencies are those of the good ones.
+// loadResult is the outcome of a batch of runs. Only successful runs have latencies.
 type loadResult struct {
 	acks, finals samples
 	failures     []error
@@ -38,11 +38,13 @@ type loadResult struct {
 }
 
 func (r *loadResult) add(more loadResult) {
-	r.acks, r.finals = append(r.acks, more.acks...), append(r.finals, more.finals...)
-	r.failures, r.elapsed = append(r.failures, more.failures...), r.elapsed+more.elapsed
+	r.acks = append(r.acks, more.acks...)
+	r.finals = append(r.finals, more.finals...)
+	r.failures = append(r.failures, more.failures...)
+	r.elapsed = r.elapsed + more.elapsed
 }
 
-// rate counts a failed run as done, which forgives a peer that sheds load.
+// rate returns runs a second. Failed runs count, which favours a peer that sheds load.
 func (r loadResult) rate() float64 {
 	return float64(len(r.finals)+len(r.failures)) / r.elapsed.Seconds()
 }
@@ -62,14 +64,15 @@ func (c *conn) runSession(ctx context.Context, sessionKey string, n int) (t load
 		if ack, final, err := c.runTurn(ctx, sessionKey); err != nil {
 			t.failures = append(t.failures, err)
 		} else {
-			t.acks, t.finals = append(t.acks, ack), append(t.finals, final)
+			t.acks = append(t.acks, ack)
+			t.finals = append(t.finals, final)
 		}
 	}
 	return t
 }
 
-// runLoad keeps width sessions going. It starts another for as long as more says so,
-// which is told how many have been started.
+// runLoad keeps width sessions busy. Before it starts a session it calls more with the number
+// started so far, and it stops when more returns false.
 func (c *conn) runLoad(ctx context.Context, width int, more func(started int) bool) (loadResult, error) {
 	var (
 		t       loadResult

@@ -10,13 +10,13 @@ import (
 	"time"
 )
 
-// footprint is what a process takes of the machine: MiB of memory, and how often its threads
-// have slept and woken. What the system does not tell is NaN.
+// footprint is a process's resource use: its resident, private (RssAnon) and peak memory in MiB,
+// and how often its threads have slept and woken. A value that the system does not report is NaN.
 type footprint struct{ rss, anon, peak, wakeups float64 }
 
 const settleTime = 10 * time.Second
 
-// settledFootprint leaves a process alone for a while, and then reads its footprint.
+// settledFootprint waits for settleTime, and then reads the process's footprint.
 func (p *process) settledFootprint(ctx context.Context) (footprint, error) {
 	if err := sleep(ctx, settleTime); err != nil {
 		return footprint{}, err
@@ -51,7 +51,9 @@ func fsyncRate(dir string) (_ float64, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	page, n, began := make([]byte, 4096), 0.0, time.Now()
+	page := make([]byte, 4096)
+	n := 0.0
+	began := time.Now()
 	for ; n < 5000 && time.Since(began) < time.Second; n++ {
 		if _, err := f.Write(page); err != nil {
 			return 0, err

@@ -22,7 +22,7 @@ import (
 	"reins/interop/peer"
 )
 
-// parts are measured in this order, each on gateways of its own.
+// parts are measured in this order. Each part starts its own gateways.
 var parts = []struct {
 	name    string
 	measure func(*bench, context.Context) ([]row, error)
@@ -35,10 +35,11 @@ var parts = []struct {
 	{"session", (*bench).measureSession},
 }
 
-// bench is what the parts share.
+// bench holds the options and the fake model, which all parts share.
 type bench struct {
 	peers, binary string
-	// dir is this run's own folder, and ledger the one that holds many runs.
+	// dir is this run's temporary folder. ledgerDir, if set, keeps the database of the "stored"
+	// part between runs.
 	dir, ledgerDir string
 	storedRuns     int
 	loadTime       time.Duration
@@ -108,7 +109,7 @@ func (b *bench) measure(chosen []string) (err error) {
 	defer b.model.Close()
 
 	var all table
-	defer func() { fmt.Printf("%s\n%s", all, machine) }() // a failure keeps what came before it
+	defer func() { fmt.Printf("%s\n%s", all, machine) }() // if a part fails, the earlier rows are still printed
 	for _, part := range parts {
 		if !slices.Contains(chosen, part.name) {
 			continue

@@ -22,24 +22,27 @@ const (
 		chunkPrefix + `"choices":[],` + usageField + "}\n\ndata: [DONE]\n\n"
 )
 
-// fakeModel is an OpenAI chat API that answers at once. It parses nothing, since it
-// shares the machine with what is measured.
+// fakeModel is an OpenAI chat API that answers at once. It does not parse requests, because it
+// shares the processors with the gateway being measured.
 type fakeModel struct {
 	*httptest.Server
 	lastRequest atomic.Int64 // in bytes
 }
 
 func newFakeModel() *fakeModel {
-	m, buffers := &fakeModel{}, sync.Pool{New: func() any { return new(bytes.Buffer) }}
+	m := &fakeModel{}
+	buffers := sync.Pool{New: func() any { return new(bytes.Buffer) }}
 	m.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body := buffers.Get().(*bytes.Buffer)
 		defer buffers.Put(body)
 		body.Reset()
 		size, _ := body.ReadFrom(r.Body)
 		m.lastRequest.Store(size)
-		kind, answer := "application/json", wholeAnswer
+		kind := "application/json"
+		answer := wholeAnswer
 		if bytes.Contains(body.Bytes(), []byte(`"stream":true`)) {
-			kind, answer = "text/event-stream", streamedAnswer
+			kind = "text/event-stream"
+			answer = streamedAnswer
 		}
 		w.Header().Set("Content-Type", kind)
 		_, _ = io.WriteString(w, answer)

@@ -17,7 +17,7 @@ import (
 	"reins/interop/peer"
 )
 
-// route is a way to the model.
+// route is an endpoint that reaches the fake model, directly or through a proxy.
 type route struct {
 	name, baseURL string
 	header        http.Header
@@ -28,7 +28,8 @@ func newRoute(name, api, key string) *route {
 	return &route{name, api, http.Header{"Authorization": {"Bearer " + key}, "Content-Type": {"application/json"}}, func() {}}
 }
 
-// holderConfig has an agent that leaves its way to the bridge in a file, and then keeps its run open.
+// holderConfig defines an agent that writes its bridge URL and key to a file, and then sleeps so
+// that the key stays valid.
 const holderConfig = `
 agents:
   holder:
@@ -57,7 +58,8 @@ func (b *bench) viaReins(ctx context.Context) (*route, error) {
 	return nil, errors.Join(errors.New("the agent that holds the bridge open did not start"), err)
 }
 
-// proxyCommand makes this program a bare proxy, which is a process of its own as the others are.
+// proxyCommand is the subcommand that serves a bare reverse proxy, so that the proxy has its own
+// process as Reins and Portkey do.
 const proxyCommand = "proxy"
 
 func serveProxy(address, target string) error {

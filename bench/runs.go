@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// gatewayResult is what one gateway did.
+// gatewayResult holds the measurements of one gateway.
 type gatewayResult struct {
 	name         string
 	starts       samples
@@ -15,7 +15,8 @@ type gatewayResult struct {
 	after        footprint
 }
 
-// measureRuns has each gateway in turn run its own agent, on the same requests over one connection.
+// measureRuns sends the same requests to each gateway's built-in agent, one gateway at a time, over
+// one connection.
 func (b *bench) measureRuns(ctx context.Context) ([]row, error) {
 	servers, err := b.newGateways(ctx)
 	if err != nil {
@@ -35,7 +36,9 @@ func (b *bench) measureRuns(ctx context.Context) ([]row, error) {
 	ours := records[0]
 	var clawdbot, faster, slower gatewayResult
 	if peers := records[1:]; len(peers) > 0 {
-		clawdbot, faster, slower = peers[0], peers[0], peers[1]
+		clawdbot = peers[0]
+		faster = peers[0]
+		slower = peers[1]
 		if slower.busy.rate() > faster.busy.rate() {
 			faster, slower = slower, faster
 		}
@@ -72,8 +75,9 @@ func (b *bench) measureGateway(ctx context.Context, s *server) (r gatewayResult,
 		return r, err
 	}
 	defer g.stop()
-	r.name, r.starts = s.name, append(r.starts, g.startup)
-	g.runSession(ctx, newSession(), turnsPerSession) // for whatever a gateway loads on first use
+	r.name = s.name
+	r.starts = append(r.starts, g.startup)
+	g.runSession(ctx, newSession(), turnsPerSession) // warms up whatever a gateway loads on first use
 	r.serial, err = g.runLoad(ctx, 1, untilRuns(100))
 	if err != nil {
 		return r, err

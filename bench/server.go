@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// timeout bounds a start, and a request.
+// timeout limits a server's start, and each request.
 const timeout = 2 * time.Minute
 
 // server is a program that is set up in a folder of its own, ready to start.
@@ -22,7 +22,7 @@ type server struct {
 	command    func(context.Context) *exec.Cmd
 }
 
-// newServer finds a free port, and makes a home unless it is given one.
+// newServer picks a free port. If home is empty, it creates a folder.
 func (b *bench) newServer(name, home string) (*server, error) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -38,13 +38,14 @@ func (s *server) url() string { return "http://" + s.address.String() }
 
 // process is a started server.
 type process struct {
-	group   int           // the process group, which has its children too
+	group   int           // the id of the process group, which includes its children
 	startup time.Duration // from exec until it was ready
 	stop    func()
 }
 
-// launch starts the server, and calls ready until that succeeds. The pause between tries
-// is a hundredth of the time so far: precise for a quick starter, and no burden on a slow one.
+// launch starts the server, and calls ready until that succeeds. Between tries it sleeps for a
+// hundredth of the time elapsed, which times a fast start precisely and takes little CPU from a
+// slow one.
 func (s *server) launch(ctx context.Context, ready func(context.Context) error) (*process, error) {
 	log, err := os.Create(filepath.Join(s.home, "server.log"))
 	if err != nil {
@@ -55,7 +56,8 @@ func (s *server) launch(ctx context.Context, ready func(context.Context) error) 
 	cmd := s.command(ctx)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 15*time.Second
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 15 * time.Second
 	began := time.Now()
 	if err := cmd.Start(); err != nil {
 		end(nil)

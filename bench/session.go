@@ -2,7 +2,7 @@ package main
 
 import "context"
 
-// measureSession times the twenty turns up to the hundredth of one session, and up to its thousandth.
+// measureSession compares turns 81 to 100 of one session with turns 981 to 1,000.
 func (b *bench) measureSession(ctx context.Context) ([]row, error) {
 	g, err := b.startReins(ctx, "")
 	if err != nil {
@@ -16,7 +16,8 @@ func (b *bench) measureSession(ctx context.Context) ([]row, error) {
 		if err := t.err(); err != nil {
 			return nil, err
 		}
-		cost[i], sent[i] = t.finals[n-20:].median(), float64(b.model.lastRequest.Load())/1000
+		cost[i] = t.finals[n-20:].median()
+		sent[i] = float64(b.model.lastRequest.Load()) / 1000
 	}
 	return []row{
 		{"turn 1,000 of a session: context sent, KB", sent[1], comparison{"turn 100", sent[0]}, target{}},

@@ -14,27 +14,30 @@ import (
 
 const (
 	fewRuns = 1_000
-	// rounds is how often two things that are compared take turns, so that the machine's moods meet both.
+	// rounds is how many times the sides of a comparison alternate, so that changes in the
+	// machine's speed affect both.
 	rounds = 5
 )
 
 // listPaths are the first pages that the console and the command line ask for.
 var listPaths = []string{"runs", "runs?agent=main", "runs?state=failed", "sessions", "sessions?agent=main", "audit", "usage", "agents"}
 
-// ledgerResult is how a gateway does on a ledger of some size.
+// ledgerResult holds a gateway's measurements on a ledger of one size.
 type ledgerResult struct {
 	starts samples
 	lists  map[string]samples
 	busy   loadResult
 }
 
-// measureStored compares a ledger of many runs with one of few, which is made anew for each round.
+// measureStored compares a large ledger with a small one. The small one is rebuilt for each round,
+// because the load adds runs to it.
 func (b *bench) measureStored(ctx context.Context) ([]row, error) {
 	large, err := b.newFilledReins(ctx, b.ledgerDir, b.storedRuns)
 	if err != nil {
 		return nil, err
 	}
-	many, few := ledgerResult{lists: map[string]samples{}}, ledgerResult{lists: map[string]samples{}}
+	many := ledgerResult{lists: map[string]samples{}}
+	few := ledgerResult{lists: map[string]samples{}}
 	for range rounds {
 		small, err := b.newFilledReins(ctx, "", fewRuns)
 		if err == nil {
@@ -51,15 +54,18 @@ func (b *bench) measureStored(ctx context.Context) ([]row, error) {
 			worst = list
 		}
 	}
-	with, name := formatNumber(float64(b.storedRuns))+" stored runs: ", formatNumber(fewRuns)+" stored"
+	with := formatNumber(float64(b.storedRuns)) + " stored runs: "
+	name := formatNumber(fewRuns) + " stored"
+	worstList := with + "the list that slows most, `" + worst + "`, ms"
 	return []row{
 		{with + "runs a second", many.busy.rate(), comparison{name, few.busy.rate()}, atLeastTimes(1 / 1.25)},
-		{with + "the list that slows most, `" + worst + "`, ms", many.lists[worst].median(), comparison{name, few.lists[worst].median()}, atMostTimes(1.25)},
+		{worstList, many.lists[worst].median(), comparison{name, few.lists[worst].median()}, atMostTimes(1.25)},
 		{with + "start, ms", many.starts.median(), comparison{name, few.starts.median()}, atMostTimes(1.25)},
 	}, nil
 }
 
-// newFilledReins sets up a Reins that has done at least n real runs. A file in its home keeps the count.
+// newFilledReins sets up a Reins whose ledger holds at least n real runs. The file "runs" in home
+// records the count, so that a later call can reuse the ledger.
 func (b *bench) newFilledReins(ctx context.Context, home string, n int) (*server, error) {
 	if home != "" {
 		home, _ = filepath.Abs(home)

@@ -12,7 +12,7 @@ import (
 
 const platformNote = ""
 
-// readFootprint adds up a process group.
+// readFootprint sums the footprints of a process group's members.
 func readFootprint(group int) (f footprint, err error) {
 	entries, err := os.ReadDir("/proc")
 	for _, entry := range entries {
@@ -35,7 +35,7 @@ func readFootprint(group int) (f footprint, err error) {
 	return f, err
 }
 
-// readProcStatus is 0 for a process that has just ended.
+// readProcStatus returns a numeric field of dir/status, or 0 if the process has exited.
 func readProcStatus(dir, field string) (value float64) {
 	text, _ := os.ReadFile(dir + "/status")
 	_, rest, _ := strings.Cut(string(text), "\n"+field+":")

@@ -10,10 +10,11 @@ import (
 	"strings"
 )
 
-const unmeasured = "Not measured here: peak and anonymous memory, wake-ups and the peers, which need Linux. RSS is from ps, and is not comparable with Linux's.\n"
+const platformNote = "Not measured here: peak and private memory, wake-ups and the peers, which need Linux. " +
+	"RSS is from ps, and is not comparable with Linux's.\n"
 
-// readFootprint reads only the group's leader, which is all of an idle Reins.
-func footprintOf(group int) (footprint, error) {
+// readFootprint reads only the group's leader. An idle Reins has no other process.
+func readFootprint(group int) (footprint, error) {
 	out, err := exec.Command("ps", "-o", "rss=", "-p", strconv.Itoa(group)).Output()
 	if err != nil {
 		return footprint{}, fmt.Errorf("ps: %w", err)
@@ -22,4 +23,4 @@ func footprintOf(group int) (footprint, error) {
 	return footprint{kib / 1024, math.NaN(), math.NaN(), math.NaN()}, err
 }
 
-func inMemory(string) bool { return false }
+func isTmpfs(string) bool { return false }

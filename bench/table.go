@@ -20,7 +20,7 @@ type comparison struct {
 	value float64
 }
 
-// target is a bound on a figure, or on its ratio to the other's. The zero value is none.
+// target is a bound on a figure, or on its ratio to the comparison. The zero value means no target.
 type target struct {
 	bound              float64
 	isMinimum, isRatio bool
@@ -60,7 +60,7 @@ func (r row) verdict() string {
 		return ""
 	case math.IsNaN(x):
 		return "not measured"
-	case x == r.target.bound || x > r.target.bound == r.target.isMinimum:
+	case r.target.isMinimum && x >= r.target.bound, !r.target.isMinimum && x <= r.target.bound:
 		return "met"
 	}
 	return "**missed**"
@@ -75,7 +75,8 @@ func (t table) String() string {
 	line("measure", "Reins", "beside", "ratio", "target", "")
 	line("---", "---:", "---", "---:", "---", "---")
 	for _, r := range t {
-		beside, ratio := "", ""
+		beside := ""
+		ratio := ""
 		if r.beside.name != "" {
 			beside = r.beside.name + ": " + formatNumber(r.beside.value)
 		}
@@ -95,7 +96,8 @@ func formatRatio(ratio float64) string {
 	return formatNumber(ratio) + "×"
 }
 
-// formatNumber keeps three significant digits, and every whole one.
+// formatNumber rounds to three significant digits, or from 1,000 up to a whole number with
+// thousands separators.
 func formatNumber(x float64) string {
 	switch {
 	case math.IsNaN(x) || math.IsInf(x, 0):

@@ -23,7 +23,8 @@ agents:
   silent: {runtime: webhook, webhook_url: %q, concurrent_runs: %d}`
 )
 
-// measureWaiting hands runs to a webhook that takes each and never calls back, and then connects clients.
+// measureWaiting measures peak memory with many idle clients, and many runs waiting on a webhook
+// agent that never calls back.
 func (b *bench) measureWaiting(ctx context.Context) ([]row, error) {
 	var taken atomic.Int64
 	agent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {

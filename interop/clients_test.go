@@ -50,7 +50,8 @@ await client.disconnect();
 `
 
 func TestOpenClawNode(t *testing.T) {
-	script, g := node(t), startGateway(t)
+	script := node(t)
+	g := startGateway(t)
 	for _, message := range []string{greet, readNote} {
 		g.requireTurn(t, message, script(chatScript, g.socket, g.Token, message))
 	}

@@ -17,8 +17,8 @@ import (
 	"reins/interop/peer"
 )
 
-// codexGateway starts a gateway with the agents of the manual's page, or skips the
-// test. edits are pairs of a text in that config and what is to take its place.
+// codexGateway starts a gateway with the config in docs/programs/codex.md, or skips the test. edits
+// are pairs of old and new text to replace in that config.
 func codexGateway(t *testing.T, api string, script modeltest.Script, edits ...string) *reinstest.Gateway {
 	t.Helper()
 	installed(t, peer.OpenClaw) // for its Node
@@ -40,7 +40,8 @@ func codexGateway(t *testing.T, api string, script modeltest.Script, edits ...st
 
 const codexPatch = "*** Begin Patch\n*** Update File: note.txt\n@@\n-old\n+new \"é\"\n*** End Patch\n"
 
-// patchNote edits note.txt by the best tool on offer, and then repeats what that tool said.
+// patchNote is a model script that edits note.txt with the best available tool, and then repeats
+// the tool's result.
 func patchNote(r modeltest.Request) modeltest.Turn {
 	if last := r.Last(); last.Role == run.RoleTool {
 		return modeltest.Turn{Pieces: []string{last.Blocks[0].Name, " said: ", last.Blocks[0].Text}}
@@ -120,7 +121,9 @@ func TestCodexFindsAToolAndSeesAnImageInTheSandbox(t *testing.T) {
 
 func TestCodexHandsATaskToASubAgent(t *testing.T) {
 	calls := modeltest.Sequence(
-		modeltest.Turn{Calls: []modeltest.Call{{Name: "collaboration__spawn_agent", Input: `{"message":"count sheep","task_name":"a","fork_turns":"none"}`}}},
+		modeltest.Turn{Calls: []modeltest.Call{
+			{Name: "collaboration__spawn_agent", Input: `{"message":"count sheep","task_name":"a","fork_turns":"none"}`},
+		}},
 		modeltest.Turn{Calls: []modeltest.Call{{Name: "collaboration__wait_agent", Input: `{"timeout_ms":10000}`}}},
 	)
 	g := codexGateway(t, "anthropic", func(r modeltest.Request) modeltest.Turn {

@@ -16,7 +16,8 @@ func TestCronCommand(t *testing.T) {
 			t.Helper()
 			return output(t, p.Command(bounded(t), append([]string{"cron"}, args...)...))
 		}
-		id := gjson.Get(cron("add", "--name", "briefing", "--cron", "0 9 1 1 *", "--tz", "Asia/Tokyo", "--session", "isolated", "--message", "unedited"), "id").Str
+		added := cron("add", "--name", "briefing", "--cron", "0 9 1 1 *", "--tz", "Asia/Tokyo", "--session", "isolated", "--message", "unedited")
+		id := gjson.Get(added, "id").Str
 		cron("add", "--name", "reminder", "--at", "2099-01-01T00:00:00Z", "--session", "main", "--system-event", "stretch")
 		expect.Contains(t, cron("list"), id, "briefing", "cron 0 9 1 1 * @ Asia/Tokyo", "reminder", "at 2099-01-01")
 

@@ -1,8 +1,8 @@
-// Package interop tests the built binary with other people's unmodified clients.
-// The tests are skipped unless the clients have been installed:
+// Package interop tests the built binary with unmodified third-party clients. The tests are skipped
+// unless the clients are installed:
 //
 //	interop/install DIR
 //	REINS_PEERS=DIR go test ./interop
 //
-// They need Linux, for they run in a network namespace that has only loopback.
+// They need Linux, because they run in a network namespace that has only loopback.
 package interop

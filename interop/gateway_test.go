@@ -25,8 +25,8 @@ const (
 	stall    = "take your time"
 )
 
-// gateway is Reins with the built-in agent and a fake Telegram. Its replies are made
-// up afresh, so a client can print one only if it came through this gateway.
+// gateway is Reins with the built-in agent and a fake Telegram. Its replies are random, so a client
+// can print one only if the reply came through this gateway.
 type gateway struct {
 	*reinstest.Gateway
 	socket  string
@@ -48,7 +48,8 @@ func startGateway(t *testing.T) *gateway {
 		return modeltest.Turn{Pieces: []string{replies[greet][:10], replies[greet][10:]}}
 	})
 	chat := telegramtest.New(t)
-	g := reinstest.New(t, reinstest.ModelConfig("openai", model.URL)+"agents:\n  main: {runtime: builtin, workspace: ./work}\nchannels:\n  telegram: {"+chat.Settings()+"}")
+	config := "agents:\n  main: {runtime: builtin, workspace: ./work}\nchannels:\n  telegram: {" + chat.Settings() + "}"
+	g := reinstest.New(t, reinstest.ModelConfig("openai", model.URL)+config)
 	if err := os.WriteFile(filepath.Join(g.Workspace, "note.txt"), []byte(replies[readNote]), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -59,7 +60,8 @@ func startGateway(t *testing.T) *gateway {
 func eachCLI(t *testing.T, test func(*testing.T, *peer.Peer, *gateway)) {
 	for _, product := range []peer.Product{peer.Clawdbot, peer.OpenClaw} {
 		t.Run(string(product), func(t *testing.T) {
-			p, g := installed(t, product), startGateway(t)
+			p := installed(t, product)
+			g := startGateway(t)
 			if err := p.ConfigureClient(g.socket, g.Token); err != nil {
 				t.Fatal(err)
 			}
@@ -80,7 +82,7 @@ func (g *gateway) requireTurn(t *testing.T, message, printed string) {
 	}
 }
 
-// lastRun requires the newest run to be of a message, and waits for its end.
+// lastRun requires that the newest run has the given message, and waits for it to end.
 func (g *gateway) lastRun(t *testing.T, message string) client.Run {
 	t.Helper()
 	list, err := g.Client.Runs(t.Context(), client.RunQuery{})
@@ -97,9 +99,11 @@ func (g *gateway) lastRun(t *testing.T, message string) client.Run {
 func TestChannelCalls(t *testing.T) {
 	eachCLI(t, func(t *testing.T, p *peer.Peer, g *gateway) {
 		call := func(method, params string) gjson.Result {
-			return gjson.Parse(output(t, p.Command(bounded(t), "gateway", "call", method, "--url", g.socket, "--token", g.Token, "--json", "--params", params)))
+			cmd := p.Command(bounded(t), "gateway", "call", method, "--url", g.socket, "--token", g.Token, "--json", "--params", params)
+			return gjson.Parse(output(t, cmd))
 		}
-		to, word := g.chat.Fixture().Owner, rand.Text()
+		to := g.chat.Fixture().Owner
+		word := rand.Text()
 		result := call("send", fmt.Sprintf(`{"channel": "telegram", "to": %q, "message": %q, "idempotencyKey": "send-1"}`, to, word))
 		if sent := g.chat.Sent(to); len(sent) != 1 || sent[0].Text != word || result.Get("messageId").Str == "" {
 			t.Errorf("send gave %s, and Telegram has %+v", result, sent)

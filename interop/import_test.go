@@ -25,14 +25,16 @@ import (
 
 const pixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 
-// A peer's gateway holds a conversation and is killed. Reins then goes on with it.
+// A peer's gateway has a conversation and is killed. Reins imports its state, and continues the
+// conversation.
 func TestImport(t *testing.T) {
 	for product, protocol := range map[peer.Product]int{peer.Clawdbot: 3, peer.OpenClaw: 4} {
 		t.Run(string(product), func(t *testing.T) {
 			p := installed(t, product)
 			home := p.Command(t.Context()).Dir
-			// OpenClaw compresses a record as long as this reply's.
-			note, reply := rand.Text(), rand.Text()+strings.Repeat(" and so on", 1000)
+			// The reply is long enough for OpenClaw to store it compressed.
+			note := rand.Text()
+			reply := rand.Text() + strings.Repeat(" and so on", 1000)
 			model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
 				for _, m := range r.Messages {
 					if m.Role == run.RoleTool {
@@ -44,8 +46,10 @@ func TestImport(t *testing.T) {
 			g := reinstest.New(t, "")
 			address, _ := url.Parse(g.URL)
 			port, _ := strconv.Atoi(address.Port())
-			expect.OK(t, os.Remove(g.ConfigFile), os.Mkdir(filepath.Join(home, "workspace"), 0o700), os.WriteFile(filepath.Join(home, "workspace", "note.txt"), []byte(note), 0o600),
-				p.ConfigureServer(peer.Gateway{Port: port, Token: g.Token, ModelURL: model.URL + "/v1", ConcurrentRuns: 1}))
+			expect.OK(t, os.Remove(g.ConfigFile))
+			expect.OK(t, os.Mkdir(filepath.Join(home, "workspace"), 0o700))
+			expect.OK(t, os.WriteFile(filepath.Join(home, "workspace", "note.txt"), []byte(note), 0o600))
+			expect.OK(t, p.ConfigureServer(peer.Gateway{Port: port, Token: g.Token, ModelURL: model.URL + "/v1", ConcurrentRuns: 1}))
 			state := filepath.Join(home, "."+string(product))
 			file := filepath.Join(state, string(product)+".json")
 			config, err := os.ReadFile(file)

@@ -37,7 +37,7 @@ func installed(t *testing.T, product peer.Product) *peer.Peer {
 	return p
 }
 
-// bounded ends with the test, or when a peer has plainly hung.
+// bounded returns a context that ends with the test, or after two minutes in case a peer hangs.
 func bounded(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
@@ -48,7 +48,9 @@ func bounded(t *testing.T) context.Context {
 func output(t *testing.T, cmd *exec.Cmd) string {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, 5*time.Second
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = 5 * time.Second
 	if err := cmd.Run(); err != nil {
 		t.Fatalf("%v\n%s\n%s", err, &stdout, &stderr)
 	}

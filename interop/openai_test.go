@@ -32,10 +32,12 @@ try {
 func TestOfficialOpenAIClientTalksToAnAgent(t *testing.T) {
 	script := node(t)
 	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
-		switch asked, used := r.Messages[0].Text(), r.Last().Role == run.RoleTool; {
-		case asked == "fail", asked == "fail later" && used:
+		question := r.Messages[0].Text()
+		afterTool := r.Last().Role == run.RoleTool
+		switch {
+		case question == "fail", question == "fail later" && afterTool:
 			return modeltest.Turn{Status: 401, Body: "no"}
-		case used:
+		case afterTool:
 			return modeltest.Turn{Pieces: []string{"It is ", "late."}}
 		}
 		return modeltest.Turn{Pieces: []string{"Let me ", "look."}, Calls: []modeltest.Call{{Name: "current_time"}}}

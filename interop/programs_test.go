@@ -31,7 +31,11 @@ var (
 	oneShots    = []program{
 		{"claude-code", claudeWrite, claudeShell},
 		{"pi", modeltest.Call{Name: "write", Input: `{"path":%q,"content":%q}`}, modeltest.Call{Name: "bash", Input: `{"command":%q}`}},
-		{"opencode", modeltest.Call{Name: "write", Input: `{"filePath":%q,"content":%q}`}, modeltest.Call{Name: "bash", Input: `{"command":%q,"description":"Run it"}`}},
+		{
+			"opencode",
+			modeltest.Call{Name: "write", Input: `{"filePath":%q,"content":%q}`},
+			modeltest.Call{Name: "bash", Input: `{"command":%q,"description":"Run it"}`},
+		},
 	}
 )
 
@@ -41,7 +45,7 @@ type programGateway struct {
 	t     *testing.T
 	model *modeltest.Server
 	agent string
-	// word is made up afresh. The model writes it to files, and ends with it.
+	// word is random. The model writes it to files, and starts its final reply with it.
 	word string
 }
 
@@ -50,7 +54,8 @@ var (
 	instructionPattern = regexp.MustCompile(`ORDER (write|run|spin|fail) ([^;]*);`)
 )
 
-// start serves the config on a program's page. more is one more key of the agent.
+// start starts a gateway with the config on the program's page. more is an extra line of YAML for
+// the agent.
 func (p program) start(t *testing.T, api, more string) *programGateway {
 	installed(t, peer.OpenClaw) // for its Node
 	dir, err := filepath.Abs(os.Getenv(peer.Variable))
@@ -59,48 +64,53 @@ func (p program) start(t *testing.T, api, more string) *programGateway {
 	if err != nil || config == nil {
 		t.Fatalf("the page has no config: %v, %v", err, pageErr)
 	}
-	c := &programGateway{t: t, agent: config[2], word: rand.Text()}
-	c.model = modeltest.New(t, func(r modeltest.Request) modeltest.Turn { return p.answer(c, r) })
-	c.Gateway = reinstest.New(t, reinstest.ModelConfig(api, c.model.URL)+strings.ReplaceAll(config[1], "/srv/claude", t.TempDir())+"    "+more)
-	c.Env = append(c.Env, fmt.Sprintf("PATH=%s/programs/bin:%[1]s/node24/bin:/usr/bin:/bin", dir))
-	c.Start()
-	return c
+	g := &programGateway{t: t, agent: config[2], word: rand.Text()}
+	g.model = modeltest.New(t, func(r modeltest.Request) modeltest.Turn { return p.answer(g, r) })
+	g.Gateway = reinstest.New(t, reinstest.ModelConfig(api, g.model.URL)+strings.ReplaceAll(config[1], "/srv/claude", t.TempDir())+"    "+more)
+	g.Env = append(g.Env, fmt.Sprintf("PATH=%s/programs/bin:%[1]s/node24/bin:/usr/bin:/bin", dir))
+	g.Start()
+	return g
 }
 
-// answer follows the latest order with one tool call, or for "spin" with one after another.
-func (p program) answer(c *programGateway, r modeltest.Request) modeltest.Turn {
+// answer is the model's script. It obeys the latest "ORDER verb argument;" in the prompt with one
+// tool call or, for the verb "spin", with endless calls.
+func (p program) answer(g *programGateway, r modeltest.Request) modeltest.Turn {
 	var verb, arg string
 	var results []string
 	for _, m := range r.Messages {
 		if m.Role == run.RoleTool {
 			results = append(results, m.Blocks[0].Text)
 		} else if all := instructionPattern.FindAllStringSubmatch(m.Text(), -1); all != nil {
-			verb, arg, results = all[len(all)-1][1], all[len(all)-1][2], nil
+			verb = all[len(all)-1][1]
+			arg = all[len(all)-1][2]
+			results = nil
 		}
 	}
 	call := p.write
 	switch {
 	case verb == "" || !slices.Contains(r.Tools, call.Name):
-		return modeltest.Turn{Text: c.word}
+		return modeltest.Turn{Text: g.word}
 	case verb == "fail":
-		return modeltest.Turn{Status: 400, Body: `{"type":"error","error":{"type":"invalid_request_error","message":"` + c.word + `"}}`}
+		return modeltest.Turn{Status: 400, Body: `{"type":"error","error":{"type":"invalid_request_error","message":"` + g.word + `"}}`}
 	case verb == "spin":
-		call.Input = fmt.Sprintf(call.Input, filepath.Join(c.Workspace, rand.Text()), c.word)
+		call.Input = fmt.Sprintf(call.Input, filepath.Join(g.Workspace, rand.Text()), g.word)
 		return modeltest.Turn{Calls: []modeltest.Call{call}, InputTokens: 40_000}
 	case results != nil:
-		return modeltest.Turn{Text: c.word + " " + results[0]}
+		return modeltest.Turn{Text: g.word + " " + results[0]}
 	case verb == "write":
-		call.Input = fmt.Sprintf(call.Input, filepath.Join(c.Workspace, arg), c.word)
+		call.Input = fmt.Sprintf(call.Input, filepath.Join(g.Workspace, arg), g.word)
 	default:
 		call = modeltest.Call{Name: p.shell.Name, Input: fmt.Sprintf(p.shell.Input, arg)}
 	}
 	return modeltest.Turn{Calls: []modeltest.Call{call}}
 }
 
-// runInstruction submits a run, and gives each of its questions to decide.
+// runInstruction submits an instruction, answers its approval requests with decide, and returns the
+// ended run.
 func (g *programGateway) runInstruction(text string, decide func(client.Approval) string) client.Run {
 	g.t.Helper()
-	r, err := g.Client.Submit(g.t.Context(), client.RunRequest{Agent: g.agent, SessionKey: "agent:" + g.agent + ":main", Message: "ORDER " + text + ";"})
+	request := client.RunRequest{Agent: g.agent, SessionKey: "agent:" + g.agent + ":main", Message: "ORDER " + text + ";"}
+	r, err := g.Client.Submit(g.t.Context(), request)
 	reinstest.Until(g.t, "the run ends", func() bool {
 		if err != nil {
 			g.t.Fatal(err)
@@ -119,7 +129,7 @@ func (g *programGateway) runInstruction(text string, decide func(client.Approval
 	return r
 }
 
-// requireSuccess is order, for a run that must end with the model's reply.
+// requireSuccess calls runInstruction, and requires the run to succeed with the model's reply.
 func (g *programGateway) requireSuccess(text string, decide func(client.Approval) string) client.Run {
 	g.t.Helper()
 	r := g.runInstruction(text, decide)
@@ -153,13 +163,13 @@ func eachProvider(t *testing.T, p program, test func(*testing.T, *programGateway
 
 func TestAOneShotProgramWorksInTheSandbox(t *testing.T) {
 	for _, p := range oneShots {
-		eachProvider(t, p, func(t *testing.T, c *programGateway) {
-			c.requireUsage(c.requireSuccess("write a.txt", nil))
-			c.requireFile("a.txt", c.word)
-			// Its shell has the workspace, and not the folder above.
-			c.requireSuccess("run cp a.txt b.txt && ls .. >above.txt", nil)
-			c.requireFile("b.txt", c.word)
-			c.requireFile("above.txt", "")
+		eachProvider(t, p, func(t *testing.T, g *programGateway) {
+			g.requireUsage(g.requireSuccess("write a.txt", nil))
+			g.requireFile("a.txt", g.word)
+			// The program's shell can use the workspace, but cannot list the folder above it.
+			g.requireSuccess("run cp a.txt b.txt && ls .. >above.txt", nil)
+			g.requireFile("b.txt", g.word)
+			g.requireFile("above.txt", "")
 		})
 	}
 }
@@ -167,12 +177,12 @@ func TestAOneShotProgramWorksInTheSandbox(t *testing.T) {
 func TestABudgetStopsAProgram(t *testing.T) {
 	for _, p := range append(oneShots, claudeACP) {
 		t.Run(p.page, func(t *testing.T) {
-			c := p.start(t, "anthropic", "budget: {usd: 0.1}")
-			r := c.runInstruction("spin on", func(client.Approval) string { return "approved" })
+			g := p.start(t, "anthropic", "budget: {usd: 0.1}")
+			r := g.runInstruction("spin on", func(client.Approval) string { return "approved" })
 			if r.Error == nil || r.Error.Code != "budget_exceeded" || r.Usage.InputTokens == 0 || r.Usage.InputTokens > 120_000 {
 				t.Errorf("the run ended %s with %+v, after %+v", r.State, r.Error, r.Usage)
 			}
-			c.requireSuccess("run true", nil) // the next run has a budget of its own
+			g.requireSuccess("run true", nil) // the next run has a budget of its own
 		})
 	}
 }
@@ -180,21 +190,21 @@ func TestABudgetStopsAProgram(t *testing.T) {
 func TestAProvidersRefusalFailsAProgramsRun(t *testing.T) {
 	for _, p := range append(oneShots, claudeACP) {
 		t.Run(p.page, func(t *testing.T) {
-			c := p.start(t, "anthropic", "")
-			if r := c.runInstruction("fail now", nil); r.Error == nil || !strings.Contains(r.Error.Message, c.word) {
+			g := p.start(t, "anthropic", "")
+			if r := g.runInstruction("fail now", nil); r.Error == nil || !strings.Contains(r.Error.Message, g.word) {
 				t.Errorf("the run ended %s with %+v, and printed %q", r.State, r.Error, r.Output)
 			}
-			c.requireSuccess("run true", nil)
+			g.requireSuccess("run true", nil)
 		})
 	}
 }
 
 func TestClaudeAsksThroughACP(t *testing.T) {
-	eachProvider(t, claudeACP, func(t *testing.T, c *programGateway) {
+	eachProvider(t, claudeACP, func(t *testing.T, g *programGateway) {
 		answer := func(text, action, summary, decision string) client.Run {
 			t.Helper()
 			asked := 0
-			r := c.requireSuccess(text, func(a client.Approval) string {
+			r := g.requireSuccess(text, func(a client.Approval) string {
 				asked++
 				if a.Action != action || !strings.Contains(a.Summary, summary) {
 					t.Errorf("%s: the question is %+v", text, a)
@@ -206,18 +216,18 @@ func TestClaudeAsksThroughACP(t *testing.T) {
 			}
 			return r
 		}
-		c.requireUsage(answer("write a.txt", "APPLY_PATCH", "a.txt:\n"+c.word, "approved"))
+		g.requireUsage(answer("write a.txt", "APPLY_PATCH", "a.txt:\n"+g.word, "approved"))
 		answer("write b.txt", "APPLY_PATCH", "b.txt", "denied")
 		answer("run rm a.txt", "RUN_SHELL_FREEFORM", "rm a.txt", "denied")
-		answer("run cp a.txt c.txt", "RUN_SHELL_FREEFORM", "cp a.txt c.txt", "approved")
-		c.requireFile("a.txt", c.word)
-		c.requireFile("b.txt", "")
-		c.requireFile("c.txt", c.word)
+		answer("run cp a.txt g.txt", "RUN_SHELL_FREEFORM", "cp a.txt g.txt", "approved")
+		g.requireFile("a.txt", g.word)
+		g.requireFile("b.txt", "")
+		g.requireFile("g.txt", g.word)
 
 		// Only the program's own session has the first run's tool call.
 		requireSession := func(when string) {
-			c.requireSuccess("run true", nil)
-			requests := c.model.Requests()
+			g.requireSuccess("run true", nil)
+			requests := g.model.Requests()
 			if !slices.ContainsFunc(requests[len(requests)-1].Messages, func(m run.Message) bool {
 				return len(m.Calls()) > 0 && m.Calls()[0].Name == "Write" && strings.Contains(string(m.Calls()[0].Input), "a.txt")
 			}) {
@@ -225,8 +235,8 @@ func TestClaudeAsksThroughACP(t *testing.T) {
 			}
 		}
 		requireSession("in one process")
-		c.Stop()
-		c.Start()
+		g.Stop()
+		g.Start()
 		requireSession("after a restart")
 	})
 }

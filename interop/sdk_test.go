@@ -21,11 +21,13 @@ import (
 //go:embed testdata/sdk.mjs
 var sdkScript string
 
-// startBridge starts a gateway with a job that never ends, and returns its bridge's address and that run's key.
+// startBridge starts a gateway with a job that never ends, and returns the bridge's URL and the
+// job's bridge key.
 func startBridge(t *testing.T, models string) (bridge, key string) {
 	keys := make(chan string, 1)
 	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if body, _ := io.ReadAll(r.Body); strings.HasSuffix(r.URL.Path, "/jobs") {
+		body, _ := io.ReadAll(r.Body)
+		if strings.HasSuffix(r.URL.Path, "/jobs") {
 			keys <- gjson.GetBytes(body, "llm.key").Str
 		} else if strings.HasSuffix(r.URL.Path, "/events") {
 			<-r.Context().Done()
@@ -50,12 +52,14 @@ func startBridge(t *testing.T, models string) (bridge, key string) {
 func TestOfficialSDKsThroughTheBridge(t *testing.T) {
 	for _, provider := range []string{"anthropic", "openai"} {
 		t.Run(provider, func(t *testing.T) {
-			script, city := node(t), rand.Text()
+			script := node(t)
+			city := rand.Text()
 			model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
 				if last := r.Last(); last.Role == run.RoleTool {
 					return modeltest.Turn{Pieces: []string{"It is ", last.Blocks[0].Text}}
 				}
-				return modeltest.Turn{Pieces: []string{"Let me ", "look."}, Calls: []modeltest.Call{{Name: r.Tools[0], Input: `{"city":"` + city + `"}`}}}
+				call := modeltest.Call{Name: r.Tools[0], Input: `{"city":"` + city + `"}`}
+				return modeltest.Turn{Pieces: []string{"Let me ", "look."}, Calls: []modeltest.Call{call}}
 			})
 			bridge, key := startBridge(t, reinstest.ModelConfig(provider, model.URL))
 			for sdk, stops := range map[string][2]string{"anthropic": {"tool_use", "end_turn"}, "openai": {"tool_calls", "stop"}} {

@@ -27,14 +27,15 @@ import (
 	"reins/interop/peer"
 )
 
-// TestTeamsPlayground uses Microsoft's Agents Playground through its page, as a
-// person would. Offline, its activities carry no token, so
-// a proxy signs for it, with a key that the fake publishes.
+// TestTeamsPlayground drives Microsoft's Agents Playground in a browser. Offline, the Playground
+// sends activities without a token, so a proxy signs them with a key that the fake Teams service
+// publishes.
 func TestTeamsPlayground(t *testing.T) {
 	if os.Getenv("WITH_AGENTS_PLAYGROUND") == "" {
 		t.Skip("opt-in: read the Playground's licence, and set WITH_AGENTS_PLAYGROUND=1 here and for interop/install")
 	}
-	p, authority := installed(t, peer.Playground), teamstest.New(t)
+	p := installed(t, peer.Playground)
+	authority := teamstest.New(t)
 	page := reinstest.New(t, "").URL // a port that stays free
 	g := teamsGateway(t, authority, page+"/_connector")
 
@@ -56,15 +57,17 @@ func TestTeamsPlayground(t *testing.T) {
 
 	b.send("unsigned")
 	reinstest.Until(t, "two events of the installation and the message are refused", func() bool {
-		return slices.ContainsFunc(teamsStatus(t, g).Ignored, func(i client.Ignored) bool { return strings.Contains(i.Reason, "not signed") && i.Count >= 3 })
+		return slices.ContainsFunc(teamsStatus(t, g).Ignored, func(i client.Ignored) bool {
+			return strings.Contains(i.Reason, "not signed") && i.Count >= 3
+		})
 	})
 	if runs, err := g.Client.Runs(t.Context(), client.RunQuery{}); err != nil || len(runs.Runs) > 0 {
 		t.Fatalf("an unsigned message started %+v (%v)", runs.Runs, err)
 	}
 
 	signing.Store(true)
-	// Nothing has been heard from the owner, so the chat must be opened. Unlike what
-	// Teams documents, the Playground finds nobody by object id.
+	// Reins has accepted no message from the owner yet, so it must create the chat. Unlike Teams,
+	// the Playground cannot find a user by object id, so the target is a member id.
 	output(t, g.Command("channels", "send", "--to", "user:"+teamstest.Member(teamstest.Owner), "**first** word, a<b & x_y_z"))
 	b.waitFor(`[...document.querySelectorAll("strong")].some((e) => e.innerText === "first")`)
 	b.waitForText("first word, a<b & x_y_z")
@@ -119,15 +122,18 @@ func teamsStatus(t *testing.T, g *reinstest.Gateway) client.Channel {
 	return list.Channels[slices.IndexFunc(list.Channels, func(c client.Channel) bool { return c.Name == "msteams" })]
 }
 
-// startPlayground gives it ids of the forms that Teams has, which its own are not.
+// startPlayground configures the Playground with ids in the formats that Teams uses, which its
+// default ids do not follow.
 func startPlayground(t *testing.T, p *peer.Peer, address, endpoint string) {
 	type object = teamstest.Object
 	person := func(name, id string) object {
 		mail := name + "@example.com"
-		return object{"id": teamstest.Member(id), "aadObjectId": id, "name": name, "givenName": name, "surname": name, "email": mail, "userPrincipleName": mail}
+		return object{
+			"id": teamstest.Member(id), "aadObjectId": id, "name": name, "givenName": name, "surname": name, "email": mail, "userPrincipleName": mail,
+		}
 	}
 	var others []object
-	for i := range 5 { // it takes no other number
+	for i := range 5 { // the Playground requires exactly five
 		others = append(others, person(fmt.Sprint("user", i), fmt.Sprint(teamstest.Guest[:35], i)))
 	}
 	config, _ := json.Marshal(object{
@@ -142,7 +148,9 @@ func startPlayground(t *testing.T, p *peer.Peer, address, endpoint string) {
 		t.Fatal(err)
 	}
 	var printed reinstest.Output
-	cmd.Stdout, cmd.Stderr, cmd.Env = &printed, &printed, append(cmd.Env, "TEAMSAPPTESTER_BROWSER=none")
+	cmd.Stdout = &printed
+	cmd.Stderr = &printed
+	cmd.Env = append(cmd.Env, "TEAMSAPPTESTER_BROWSER=none")
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -171,13 +179,17 @@ func openPage(t *testing.T, address string) chatPage {
 	allocator, release := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.NoSandbox, chromedp.WindowSize(1400, 1200), chromedp.Env("HOME="+t.TempDir()))...)
 	ctx, cancel := chromedp.NewContext(allocator)
-	t.Cleanup(func() { _ = chromedp.Cancel(ctx); cancel(); release() })
+	t.Cleanup(func() {
+		_ = chromedp.Cancel(ctx)
+		cancel()
+		release()
+	})
 	if err := chromedp.Do(ctx); err != nil {
 		t.Fatalf("start the browser: %v", err)
 	}
 	b := chatPage{t, ctx}
 	b.do(chromedp.Navigate(address))
-	b.click(`button[title="Hide log panel"]`) // it has every message's text, shown or not
+	b.click(`button[title="Hide log panel"]`) // the log has every message's text, which would satisfy waitForText
 	return b
 }
 
@@ -210,7 +222,7 @@ func (b chatPage) click(selector string) {
 	b.do(chromedp.Click(chromedp.CSS(selector)))
 }
 
-// press clicks the last thing that shows just some text.
+// press clicks the last element whose whole text is text.
 func (b chatPage) press(text string) {
 	b.t.Helper()
 	b.waitFor(fmt.Sprintf(`[...document.querySelectorAll("body *")].findLast((e) => e.innerText?.trim() === %q).click() ?? true`, text))

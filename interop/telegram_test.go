@@ -46,7 +46,9 @@ process.exit();
 `
 
 func TestTelegramAgainstAnotherServer(t *testing.T) {
-	script, word, token := node(t), rand.Text(), "666:"+rand.Text()
+	script := node(t)
+	word := rand.Text()
+	token := "666:" + rand.Text()
 	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
 		switch last := r.Last(); {
 		case last.Role == run.RoleTool:
@@ -57,8 +59,8 @@ func TestTelegramAgainstAnotherServer(t *testing.T) {
 		return modeltest.Turn{Text: "**Hi** " + word}
 	})
 	server := reinstest.New(t, "").URL // a port that stays free
-	g := reinstest.New(t, fmt.Sprintf("%sagents:\n  main: {model: test, workspace: ./work, sandbox: off}\nchannels:\n  telegram: {token: %q, api_url: %q, owner: 1}",
-		reinstest.ModelConfig("openai", model.URL), token, server)).Start()
+	const config = "agents:\n  main: {model: test, workspace: ./work, sandbox: off}\nchannels:\n  telegram: {token: %q, api_url: %q, owner: 1}"
+	g := reinstest.New(t, reinstest.ModelConfig("openai", model.URL)+fmt.Sprintf(config, token, server)).Start()
 
 	want := "Hi " + word + ` [{"type":"bold","offset":0,"length":2}]` + "\nAgent: main\nApproved. Done.\nThis assistant is private\n"
 	if got := script(telegramScript, server, token); got != want {

@@ -48,7 +48,8 @@ func onTerminal(t *testing.T, cmd *exec.Cmd) *terminal {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = program, program, program
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	expect.OK(t, cmd.Start())
-	term, closed := &terminal{t: t, keys: user}, make(chan struct{})
+	term := &terminal{t: t, keys: user}
+	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
 		_, _ = io.Copy(&term.drawn, user) // until the program's side closes
@@ -71,7 +72,8 @@ func (term *terminal) waitFor(text string) string {
 	return term.drawn.String()
 }
 
-// enter presses Enter only once the line is shown, or the two would be taken for a paste.
+// enter types a line, and presses Enter only after the line is drawn. Sent together, the program
+// would treat them as a paste.
 func (term *terminal) enter(line string) {
 	term.t.Helper()
 	_, _ = io.WriteString(term.keys, line)

@@ -13,15 +13,19 @@ import (
 
 const probeEvery = 200 * time.Millisecond
 
-// balancer gives each request to the next node that answers its probes. It repeats
-// nothing. Like any balancer it learns late of a pause, so a paused node wakes to
-// requests whose senders have long since asked another.
+// balancer passes each request to the next healthy node, and never retries. Like any load balancer
+// it notices a paused node late, so the node resumes with requests that clients have already
+// retried elsewhere.
 func (h *harness) balancer(ctx context.Context) http.Handler {
 	var proxies []http.Handler
-	transport, buffers := h.transport(), &bufferPool{}
+	transport := h.transport()
+	buffers := &bufferPool{}
 	for _, n := range h.nodes {
 		proxies = append(proxies, &httputil.ReverseProxy{
-			Rewrite:   func(p *httputil.ProxyRequest) { p.Out.URL.Scheme, p.Out.URL.Host = "http", n.address },
+			Rewrite: func(p *httputil.ProxyRequest) {
+				p.Out.URL.Scheme = "http"
+				p.Out.URL.Host = n.address
+			},
 			Transport: transport, BufferPool: buffers, ErrorLog: log.New(io.Discard, "", 0),
 		})
 		h.tasks.Go(func() {

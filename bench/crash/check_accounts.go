@@ -14,11 +14,14 @@ const rounding = 1e-6
 
 func isTight(agent string) bool { return strings.HasPrefix(agent, "tight") }
 
-// checkBudget: the model served no more than a limit allows and the ledger has charged,
-// and an agent's spending is that of its runs.
+// checkBudget requires that the model served no more than the limit allows and no more than the
+// ledger charged, and that an agent's spending is the sum of its runs' costs.
 func (e *evidence) checkBudget(report reporter) {
 	limit := float64(e.tightCalls()) * costlyCallUSD
-	served, charged, byRuns, refused := map[string]float64{}, map[string]float64{}, map[string]float64{}, map[string]bool{}
+	served := map[string]float64{}
+	charged := map[string]float64{}
+	byRuns := map[string]float64{}
+	refused := map[string]bool{}
 	for _, t := range e.tickets {
 		if isTight(t.agent) {
 			served[t.agent] += float64(t.tokens) / costlyCallTokens * costlyCallUSD
@@ -51,11 +54,12 @@ func (e *evidence) checkBudget(report reporter) {
 		}
 	}
 	if e.reservations > e.queued {
-		report("%d sums are still set aside, for %d open runs", e.reservations, e.queued)
+		report("%d budget reservations remain, for %d open runs", e.reservations, e.queued)
 	}
 }
 
-// classOf is what docs/credit.md says that a run counts as, or "" if it is not scored.
+// classOf returns a run's credit class as docs/credit.md defines it, or "" if the run is not
+// scored.
 func classOf(r *runRecord) credit.Class {
 	switch how := r.end().reason(); {
 	case r.state == client.Succeeded && r.Options.ExpectedAnswer != "":
@@ -70,8 +74,8 @@ func classOf(r *runRecord) credit.Class {
 	return ""
 }
 
-// checkCredit: each run that counts has one entry, and an agent's credit is what the
-// ends of its runs come to, in the order of the entries.
+// checkCredit requires that each scored run has one credit entry, and that replaying the runs'
+// outcomes in the order of the entries gives the stored states and score.
 func (e *evidence) checkCredit(report reporter) {
 	entries := map[string]int{}
 	for agent, rows := range e.credit {
@@ -84,8 +88,9 @@ func (e *evidence) checkCredit(report reporter) {
 				state = state.Add(classOf(r), credit.DefaultQuality)
 			}
 			if matches && (row.n != int64(i+1) || row.before != before || row.after != state) {
-				matches = false // the rest would only repeat it
-				report("entry %d of %s goes from %+v to %+v, and entry %d of a replay from %+v to %+v", row.n, agent, row.before, row.after, i+1, before, state)
+				matches = false // later entries would repeat the same violation
+				report("entry %d of %s goes from %+v to %+v, and entry %d of a replay from %+v to %+v",
+					row.n, agent, row.before, row.after, i+1, before, state)
 			}
 		}
 		if score := state.Assess().Score; score != e.scores[agent] {
@@ -99,8 +104,8 @@ func (e *evidence) checkCredit(report reporter) {
 	}
 }
 
-// checkAudit: the audit log's hashes link up, every head that was seen is in it, and so
-// is a decision for every side effect of a tool.
+// checkAudit requires that the audit log's hash chain is intact, that it contains every head that a
+// client saw, and that it has a decision for each side effect of a tool.
 func (e *evidence) checkAudit(report reporter) {
 	hash := ""
 	for i, row := range e.audit {

@@ -7,8 +7,9 @@ import (
 	"reins/internal/core/session"
 )
 
-// checkOrder: a session's runs go one at a time, as they were accepted. Clients, the
-// clock, the transcript, the model and the chat must all agree on that.
+// checkOrder requires that a session's runs executed one at a time, in the order of their
+// acceptance. The clients, the timestamps, the transcript, the model's prompts and the chat must
+// all show that order.
 func (e *evidence) checkOrder(report reporter) {
 	sessions := map[string][]*runRecord{}
 	for _, r := range e.records {
@@ -50,13 +51,14 @@ func (e *evidence) checkPairOrder(earlier, later *runRecord, report reporter) {
 		report("%s started at %d, and %s ended at %d", later, later.startedAt, earlier, earlier.endedAt)
 	}
 	wasSent := earlier.Delivery != nil && earlier.Delivery.State == session.DeliverySent
-	if first, second := e.replyPositions[a.n], e.replyPositions[b.n]; wasSent && len(first) > 0 && len(second) > 0 && second[0] < first[0] {
+	first, second := e.replyPositions[a.n], e.replyPositions[b.n]
+	if wasSent && len(first) > 0 && len(second) > 0 && second[0] < first[0] {
 		report("the reply of %s arrived before that of %s", later, earlier)
 	}
 }
 
-// checkPromptOrder requires that the last answer that the model was shown is that of
-// the last run to succeed, or of one that was cut short since.
+// checkPromptOrder requires that the latest answer in each of r's prompts came from the session's
+// last successful run, or from an unsuccessful run after that.
 func (e *evidence) checkPromptOrder(before []*runRecord, r *runRecord, report reporter) {
 	allowed := []int{-1}
 	for _, earlier := range before {

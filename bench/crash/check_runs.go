@@ -8,7 +8,8 @@ import (
 	"reins/internal/core/session"
 )
 
-// checkLost: whatever was acknowledged is in the ledger and has ended, and its client has heard so.
+// checkLost requires that every acknowledged run is in the ledger and has ended, and that its
+// client saw the end.
 func (e *evidence) checkLost(report reporter) {
 	for _, t := range e.tickets {
 		runs := e.runsOf[t.n]
@@ -33,7 +34,7 @@ func (e *evidence) checkLost(report reporter) {
 	}
 }
 
-// checkEnds: a run has one end, and everybody was shown that one.
+// checkEnds requires that each run ended exactly once, and that every client saw that same end.
 func (e *evidence) checkEnds(report reporter) {
 	for t, r := range e.ticketRuns {
 		var logged []client.State
@@ -60,8 +61,8 @@ func (e *evidence) checkEnds(report reporter) {
 	}
 }
 
-// checkOutcomes: a fault changes no run's end but a job's. Without this, failing every
-// run would keep all the other promises.
+// checkOutcomes requires that each run ended as its ticket planned. Faults may change only a job's
+// outcome. Without this check, a gateway that failed every run would pass.
 func (e *evidence) checkOutcomes(report reporter) {
 	for t, r := range e.ticketRuns {
 		if r.state.Ended() && !t.mayEnd(r.end()) {
@@ -70,8 +71,8 @@ func (e *evidence) checkOutcomes(report reporter) {
 	}
 }
 
-// checkEvents: they are numbered from 1 with no gap, and a client that followed them
-// was shown each once, through to the end.
+// checkEvents requires that a run's events are numbered from 1 with no gap, and that a client that
+// followed them received each once, up to the run's end.
 func (e *evidence) checkEvents(report reporter) {
 	for t, r := range e.ticketRuns {
 		starts := 0
@@ -99,7 +100,8 @@ func (e *evidence) checkEvents(report reporter) {
 	}
 }
 
-// checkKeys: one key, or one chat message, is one run, and there are no others.
+// checkKeys requires that each idempotency key or chat message created one run, and that no other
+// runs exist.
 func (e *evidence) checkKeys(report reporter) {
 	for _, t := range e.tickets {
 		if runs := e.runsOf[t.n]; len(runs) > 1 || len(t.ids) > 1 {
@@ -113,7 +115,8 @@ func (e *evidence) checkKeys(report reporter) {
 	}
 }
 
-// checkEffects: none happened twice or against a denial, and each that the ledger calls done did happen.
+// checkEffects requires that no side effect happened twice or after a denial, and that each one
+// recorded as done did happen.
 func (e *evidence) checkEffects(report reporter) {
 	for t, r := range e.ticketRuns {
 		var done []bool
@@ -144,7 +147,8 @@ func (e *evidence) checkEffects(report reporter) {
 	}
 }
 
-// checkReplies: a chat gets each reply once. Only one whose delivery is unknown may come twice, or never.
+// checkReplies requires that a chat received each reply once. A reply whose delivery state is
+// "unknown" may also arrive twice or never.
 func (e *evidence) checkReplies(report reporter) {
 	for t, r := range e.ticketRuns {
 		if t.kind != kindChat || !r.state.Ended() {
@@ -164,7 +168,8 @@ func (e *evidence) checkReplies(report reporter) {
 	}
 }
 
-// checkAlive: no node panicked or raced. One that ended unasked was noted then.
+// checkAlive requires that no node logged a panic or a data race. Unexpected exits are reported
+// when they are noticed.
 func (e *evidence) checkAlive(report reporter) {
 	for name, log := range e.logs {
 		for line := range strings.Lines(log) {

@@ -19,7 +19,11 @@ func TestMain(m *testing.M) {
 
 func runShortForm(t *testing.T, o options) *harness {
 	t.Parallel()
-	o.seed, o.runs, o.parent, o.binary, o.progress = 1, 200, os.TempDir(), reinstest.Binary(), io.Discard
+	o.seed = 1
+	o.runs = 200
+	o.parent = os.TempDir()
+	o.binary = reinstest.Binary()
+	o.progress = io.Discard
 	h, err := newHarness(t.Context(), o)
 	t.Cleanup(func() {
 		h.close()
@@ -63,7 +67,8 @@ func TestThreeNodesOnPostgres(t *testing.T) {
 	runShortForm(t, options{store: postgres, nodeCount: 3, kills: 4})
 }
 
-// The planted damage adds up, so each check must have been quiet before its own.
+// Planted damage accumulates, so the test also requires that each check passes until its own damage
+// is planted.
 func TestSQLiteAndThenEachPlant(t *testing.T) {
 	h := runShortForm(t, options{store: sqlite, nodeCount: 1, kills: 5})
 	var found []violation

@@ -28,7 +28,8 @@ const (
 	checkAlive    = "alive"
 )
 
-// check is a promise, and damage that breaks it.
+// check verifies one guarantee. Its plant function breaks the guarantee on purpose, to prove that
+// verify notices.
 type check struct {
 	name   string
 	verify func(*evidence, reporter)
@@ -37,7 +38,7 @@ type check struct {
 
 type reporter func(format string, args ...any)
 
-// checks is in an order in which no damage disturbs a later check.
+// checks is ordered so that no check's planted damage makes a later check fail.
 var checks = []check{
 	{checkEffects, (*evidence).checkEffects, repeatEffect},
 	{checkReplies, (*evidence).checkReplies, repeatReply},
@@ -66,25 +67,28 @@ func checksNamed(name string) []check {
 	return slices.DeleteFunc(slices.Clone(checks), func(c check) bool { return name != c.name && name != "all" })
 }
 
-// evidence is all that is judged. Nothing changes it.
+// evidence is the read-only input of the checks: the ledger, and what the clients and fakes
+// observed.
 type evidence struct {
 	options
 	*ledger
 	tickets        []*ticket
 	runsOf         map[int][]*runRecord // by the ticket in their message
-	replyPositions map[int][]int        // where among Telegram's messages each ticket's answer is
-	strayMessages  []string             // Telegram's other messages
+	replyPositions map[int][]int        // by ticket: the indexes of its replies among the Telegram messages
+	strayMessages  []string             // Telegram messages that answer no ticket
 	auditHeads     []client.AuditEntry
 	auditVerdict   client.AuditVerdict
 	scores         map[string]int // as the API shows them
 	logs           map[string]string
-	days           int // in UTC, that the test has touched
+	days           int // how many UTC days the test spanned
 	refusals       map[string]int
 	violations     []violation
 }
 
 func (h *harness) gatherEvidence(ctx context.Context) (_ *evidence, err error) {
-	e := &evidence{options: h.options, runsOf: map[int][]*runRecord{}, replyPositions: map[int][]int{}, scores: map[string]int{}, logs: map[string]string{}}
+	e := &evidence{
+		options: h.options, runsOf: map[int][]*runRecord{}, replyPositions: map[int][]int{}, scores: map[string]int{}, logs: map[string]string{},
+	}
 	for _, n := range h.nodes {
 		h.reportUnexpectedExit(n)
 		log, err := os.ReadFile(n.logFile())
@@ -93,12 +97,15 @@ func (h *harness) gatherEvidence(ctx context.Context) (_ *evidence, err error) {
 		}
 		e.logs[n.name] = string(log)
 	}
-	// What outsiders saw comes first, so that the ledger must hold all of it.
+	// Copy the observations before reading the ledger, so that the ledger must contain everything
+	// that was observed.
 	h.locked(func() {
 		for _, t := range h.tickets {
 			e.tickets = append(e.tickets, new(*t))
 		}
-		e.auditHeads, e.refusals, e.violations = h.auditHeads, maps.Clone(h.refusals), h.violations
+		e.auditHeads = h.auditHeads
+		e.refusals = maps.Clone(h.refusals)
+		e.violations = h.violations
 	})
 	for i, sent := range h.telegram.Sent("") {
 		if n := numberAfter(answerPrefix, sent.Text); n >= 0 && n < len(e.tickets) && e.tickets[n].chat == sent.Chat {
@@ -154,7 +161,7 @@ func (e *evidence) runChecks() []violation {
 	return found
 }
 
-// ticketRuns yields each ticket that has a run, with the first of them.
+// ticketRuns yields each ticket that has a run, with its first run.
 func (e *evidence) ticketRuns(yield func(*ticket, *runRecord) bool) {
 	for _, t := range e.tickets {
 		if runs := e.runsOf[t.n]; len(runs) > 0 && !yield(t, runs[0]) {

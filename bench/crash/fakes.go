@@ -18,7 +18,7 @@ import (
 	"reins/internal/model/modeltest"
 )
 
-// fakesHandler is the model, the server that tools call, and the webhook agents.
+// fakesHandler serves the fake model, the endpoint that tools call, and the webhook agents.
 func (h *harness) fakesHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", modeltest.Handler(h.answerModel))
@@ -31,11 +31,13 @@ func effectURL(fakesURL string, ticket, step int) string {
 	return fmt.Sprintf("%s/effect/%d/%d", fakesURL, ticket, step)
 }
 
-// answerModel asks for each of a ticket's side effects in turn, and then answers. It
-// never asks again for one that has a result, even an unknown one.
+// answerModel is the fake model's script. It makes one tool call for each of the ticket's side
+// effects, and then answers. It never repeats a call that has a result, even if the result says
+// that the outcome is unknown.
 func (h *harness) answerModel(req modeltest.Request) modeltest.Turn {
 	var t *ticket
-	prior, results := -1, 0
+	prior := -1
+	results := 0
 	for _, m := range slices.Backward(req.Messages) {
 		switch {
 		case t == nil && m.Role == run.RoleTool:
@@ -66,7 +68,8 @@ func (h *harness) answerModel(req modeltest.Request) modeltest.Turn {
 	return turn
 }
 
-// handleEffect happens at once and is confirmed later, which leaves a crash time to come between.
+// handleEffect counts a side effect at once and responds after a delay, so that a crash can fall
+// between the two.
 func (h *harness) handleEffect(w http.ResponseWriter, req *http.Request) {
 	n, _ := strconv.Atoi(req.PathValue("ticket"))
 	step, _ := strconv.Atoi(req.PathValue("step"))
@@ -92,20 +95,22 @@ type callback struct {
 	Output  string `json:"output"`
 }
 
-// handleDispatch is a webhook agent that keeps the contract: it drops a dispatch whose id it
-// has seen, and repeats its callback until that is answered.
+// handleDispatch is a well-behaved webhook agent: it ignores a dispatch whose id it has seen, and
+// retries its callback until the gateway answers.
 func (h *harness) handleDispatch(w http.ResponseWriter, req *http.Request) {
 	var d dispatch
-	_ = json.NewDecoder(req.Body).Decode(&d) // one that was cut off names no ticket
+	_ = json.NewDecoder(req.Body).Decode(&d) // a truncated body names no ticket, and is refused below
 	t := h.ticket(numberAfter(messagePrefix, d.Task))
 	if t == nil {
 		w.WriteHeader(http.StatusBadRequest)
 		return
 	}
-	id, seen := req.Header.Get("Webhook-Id"), false
+	id := req.Header.Get("Webhook-Id")
+	seen := false
 	h.locked(func() {
 		seen = slices.Contains(t.dispatches, id)
-		t.dispatches, t.ids = appendUnique(t.dispatches, id), appendUnique(t.ids, d.TaskID)
+		t.dispatches = appendUnique(t.dispatches, id)
+		t.ids = appendUnique(t.ids, d.TaskID)
 	})
 	if !seen && !t.hang {
 		h.background(func() { h.callBack(h.ctx, t, d, t.answer()) })
@@ -142,13 +147,13 @@ func (h *harness) callBack(ctx context.Context, t *ticket, d dispatch, output st
 func (h *harness) fakeTelegram() *telegramtest.Server {
 	s := telegramtest.New(fakeTB{harness: h})
 	s.OnSend(func(channeltest.Sent) channeltest.Verdict {
-		time.Sleep(3 * time.Millisecond) // for a crash to fall in
+		time.Sleep(3 * time.Millisecond) // lets a crash fall between the send and its confirmation
 		return channeltest.Accept
 	})
 	return s
 }
 
-// fakeTB is as much of a test as the fake Telegram needs.
+// fakeTB implements the methods of testing.TB that the fake Telegram calls.
 type fakeTB struct {
 	testing.TB
 	harness *harness

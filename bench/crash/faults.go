@@ -15,21 +15,22 @@ import (
 const (
 	// overLease is longer than the cluster waits for a silent node.
 	overLease = 10 * time.Second
-	// maxTicketsPerAbsence is about as many runs as two cores get through in that time.
+	// maxTicketsPerAbsence is roughly how many runs two cores finish in overLease.
 	maxTicketsPerAbsence = 1000
 )
 
-// fault is a kind of harm, which comes once in so many kills.
+// fault is one kind of injected failure. It occurs once for each `every` kills.
 type fault struct {
 	name          string
 	every         int
 	needsPostgres bool
-	// alwaysOn is the store on which it comes once, however few the kills are.
+	// alwaysOn names a store on which the fault occurs at least once, even in a test with few
+	// kills.
 	alwaysOn string
 	inject   func(*injector, context.Context, *node) error
 }
 
-// The first three add up to -kills.
+// The counts of kill, longKill and killAll add up to -kills.
 var (
 	kill        = fault{name: "node kills", inject: (*injector).kill}
 	longKill    = fault{"node kills that lasted over a lease", 100, true, "", (*injector).killLong}
@@ -45,12 +46,12 @@ var (
 	}
 )
 
-// injector does harm, one fault at a time, and gives each its share of the load.
+// injector injects faults one at a time, and adds a share of the load with each.
 type injector struct {
 	*harness
 	rng *rand.Rand
-	// ticketsPerFault is the load that comes with each fault, and absent what more the other
-	// nodes get while one is away for over a lease.
+	// ticketsPerFault is the load added with each fault. ticketsPerAbsence is the extra load that
+	// the other nodes get while one node is away for longer than its lease.
 	ticketsPerFault, ticketsPerAbsence int
 	counts                             map[string]int // by the fault's name
 
@@ -80,19 +81,20 @@ func (in *injector) schedule() (faults []fault) {
 	return faults
 }
 
-// runWithFaults plays the whole load under faults, lets it settle, and returns how often each fault came.
+// runWithFaults runs the whole load while injecting faults, waits for it to settle, and returns the
+// count of each fault.
 func (h *harness) runWithFaults(ctx context.Context) (map[string]int, error) {
-	s := &injector{harness: h, rng: rand.New(rand.NewPCG(h.seed, 1<<63)), counts: map[string]int{}}
-	faults := s.schedule()
+	in := &injector{harness: h, rng: rand.New(rand.NewPCG(h.seed, 1<<63)), counts: map[string]int{}}
+	faults := in.schedule()
 	absences := 0
 	for _, f := range faults {
 		if f.name == longKill.name || f.name == longPause.name {
 			absences++
 		}
 	}
-	s.ticketsPerAbsence = min(maxTicketsPerAbsence, h.runs/4/max(1, absences))
-	s.ticketsPerFault = (h.runs - absences*s.ticketsPerAbsence) / (len(faults) + 1)
-	err := s.injectAll(ctx, faults)
+	in.ticketsPerAbsence = min(maxTicketsPerAbsence, h.runs/4/max(1, absences))
+	in.ticketsPerFault = (h.runs - absences*in.ticketsPerAbsence) / (len(faults) + 1)
+	err := in.injectAll(ctx, faults)
 	if err == nil {
 		h.addTickets(h.runs - h.ticketCount())
 		err = h.startAndWait(ctx, h.nodes...)
@@ -102,18 +104,19 @@ func (h *harness) runWithFaults(ctx context.Context) (map[string]int, error) {
 	}
 	if errors.Is(err, errStalled) { // the checks say what is stuck
 		h.reportViolation(checkLost, "the load stalled: %v", err)
-		return s.counts, nil
+		return in.counts, nil
 	}
-	return s.counts, err
+	return in.counts, err
 }
 
 func (in *injector) injectAll(ctx context.Context, faults []fault) error {
 	var n *node
-	burst, lastProgress := false, time.Now()
+	burst := false
+	lastProgress := time.Now()
 	for i, f := range faults {
 		in.addTickets(in.ticketsPerFault)
-		// In a burst a node is killed again as it starts or recovers. Any other fault
-		// comes to ready nodes, with some of its own share of the load under way.
+		// In a burst, the same node is killed again while it starts or recovers. Any other fault
+		// waits until all nodes are ready and part of its share of the load is in progress.
 		burst = burst && f.name == kill.name && in.rng.IntN(3) > 0
 		if !burst {
 			n = in.nodes[in.rng.IntN(len(in.nodes))]
@@ -145,7 +148,8 @@ func (in *injector) injectAll(ctx context.Context, faults []fault) error {
 	return nil
 }
 
-// waitUntilSettled waits until every client has its end, and the ledger has nothing left to do.
+// waitUntilSettled waits until every client has finished, and no run, outbox message or Telegram
+// update is pending.
 func (h *harness) waitUntilSettled(ctx context.Context) error {
 	err := waitForZero(ctx, 10*time.Millisecond, func() int { return h.ticketCount() - h.count(&h.ended) + h.count(&h.backgroundTasks) })
 	if err != nil {
@@ -161,7 +165,7 @@ func (in *injector) randomDuration(d time.Duration) time.Duration {
 	return time.Duration(in.rng.Int64N(int64(d)))
 }
 
-// addTicketsOver lets a time pass, over which so many more tickets come.
+// addTicketsOver adds tickets at an even pace, and returns after d.
 func (in *injector) addTicketsOver(ctx context.Context, d time.Duration, tickets int) {
 	began := time.Now()
 	for i := range tickets {
@@ -228,7 +232,7 @@ func (in *injector) restartDatabase(ctx context.Context, _ *node) error {
 	return in.postgres.start(ctx)
 }
 
-// pauseDatabase alternates between over a lease and a moment.
+// pauseDatabase alternates between a pause longer than a lease and a short one.
 func (in *injector) pauseDatabase(ctx context.Context, _ *node) error {
 	signalAll, err := in.postgres.freeze(ctx)
 	if err != nil {
@@ -244,7 +248,7 @@ func (in *injector) pauseDatabase(ctx context.Context, _ *node) error {
 	return nil
 }
 
-// log dates a fault, for whoever reads the nodes' logs afterwards.
+// log appends a fault and its time to faults.log, for comparison with the nodes' logs.
 func (in *injector) log(name string, n *node) {
 	file, err := os.OpenFile(filepath.Join(in.dir, "faults.log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err == nil {

@@ -23,10 +23,10 @@ import (
 	"reins/internal/ingress/channel/telegram/telegramtest"
 )
 
-// responseTimeout is how long an outsider waits for an answer to begin before it asks again.
+// responseTimeout is how long a client waits for a response's headers before it retries.
 const responseTimeout = 3 * time.Second
 
-// harness is the nodes, their database, and the world around them.
+// harness owns the nodes, their database, the load balancer and the fakes.
 type harness struct {
 	options
 	history
@@ -38,18 +38,21 @@ type harness struct {
 	fakesURL string         // the URL of the fakes
 	telegram *telegramtest.Server
 
-	ctx        context.Context // of the load and the fakes
+	ctx        context.Context // ends the load and the fakes
 	stop       context.CancelFunc
 	tasks      sync.WaitGroup
-	slots      chan struct{} // one for each ticket that is being played
+	slots      chan struct{} // holds a token for each active client
 	closers    []func()
-	nextVictim int // the tickets below it are not to be damaged
+	nextVictim int // planted damage skips tickets with a lower number
 }
 
-// newHarness returns with every node ready. The rig must be closed even after an error.
+// newHarness returns once every node is ready. The caller must close the harness even after an
+// error.
 func newHarness(ctx context.Context, o options) (h *harness, err error) {
 	h = &harness{options: o, slots: make(chan struct{}, maxClients)}
-	h.began, h.refusals, h.secrets = time.Now(), map[string]int{}, map[string]string{}
+	h.began = time.Now()
+	h.refusals = map[string]int{}
+	h.secrets = map[string]string{}
 	h.ctx, h.stop = context.WithCancel(ctx)
 	parent, err := filepath.Abs(o.parent)
 	if err != nil {
@@ -117,7 +120,8 @@ func (h *harness) makeNodes(context.Context) error {
 	transport.ResponseHeaderTimeout = responseTimeout
 	h.client = &client.Client{Token: rand.Text(), HTTP: &http.Client{Transport: transport}}
 	h.client.URL = h.serve(h.balancer(h.ctx))
-	h.fakesURL, h.telegram = h.serve(h.fakesHandler()), h.fakeTelegram()
+	h.fakesURL = h.serve(h.fakesHandler())
+	h.telegram = h.fakeTelegram()
 
 	shared, err := h.sharedConfig()
 	if err != nil {
@@ -139,8 +143,8 @@ func (h *harness) makeNodes(context.Context) error {
 	return nil
 }
 
-// A call of the model "dear" sets aside just what it comes to cost, so that a
-// single charge that is lost lets one call too many through.
+// configTemplate is the config that all nodes share. A call to the model "costly" reserves exactly
+// what it ends up costing, so a single lost charge lets one call too many through.
 const configTemplate = `public_url: %[1]s
 auth: {token: %[2]s}
 secret_key: %[2]s-%[2]s
@@ -154,7 +158,7 @@ providers:
   fake: {api: openai, base_url: %[5]s/v1}
 models:
   cheap: {provider: fake, model: cheap, max_output_tokens: 1000, price: {input: 1, output: 1}}
-  dear: {provider: fake, model: dear, max_output_tokens: %[6]d, price: {input: 0, output: %[7]g}}
+  costly: {provider: fake, model: costly, max_output_tokens: %[6]d, price: {input: 0, output: %[7]g}}
 agents:
   main: {model: cheap, budget: {daily_usd: 1000000}, policy: {rules: [{action: FETCH_URL, effect: allow}]}}
   asker: {model: cheap, budget: {daily_usd: 1000000}, policy: {default: ask}}
@@ -163,14 +167,15 @@ agents:
 func (h *harness) sharedConfig() (string, error) {
 	self, err := os.Executable()
 	var b strings.Builder
-	fmt.Fprintf(&b, configTemplate, h.client.URL, h.client.Token, h.retention, h.telegram.Settings(), h.fakesURL, costlyCallTokens, costlyCallUSD*1e6/costlyCallTokens)
+	fmt.Fprintf(&b, configTemplate, h.client.URL, h.client.Token, h.retention, h.telegram.Settings(), h.fakesURL,
+		costlyCallTokens, costlyCallUSD*1e6/costlyCallTokens)
 	for i := range agentsPerRuntime {
 		fmt.Fprintf(&b, "  hook%d: {runtime: webhook, webhook_url: %s/hook}\n", i, h.fakesURL)
 		fmt.Fprintf(&b, "  job%d: {runtime: job, command: %s, model: cheap, sandbox: off, budget: {daily_usd: 1000000}, env: {%s: %s}}\n",
 			i, run.JSON(append([]string{self}, jobAgentArgs...)), fakesURLVariable, h.fakesURL)
 	}
 	for i := range h.tightAgents() {
-		fmt.Fprintf(&b, "  tight%d: {model: dear, budget: {daily_usd: %.2f}}\n", i, float64(h.tightCalls())*costlyCallUSD)
+		fmt.Fprintf(&b, "  tight%d: {model: costly, budget: {daily_usd: %.2f}}\n", i, float64(h.tightCalls())*costlyCallUSD)
 	}
 	if h.postgres != nil {
 		fmt.Fprintf(&b, "database: %q\n", h.postgres.url())
@@ -210,7 +215,8 @@ func (h *harness) transport() *http.Transport {
 	return t
 }
 
-// fetch makes one request that the public client has no method for.
+// fetch makes a request for which package client has no method. A nil header means the client's
+// token.
 func (h *harness) fetch(ctx context.Context, method, url string, header http.Header, body []byte) (status int, answer []byte, err error) {
 	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {

@@ -10,38 +10,38 @@ import (
 	"reins/client"
 )
 
-// history is all that outsiders have seen: clients, the model, the server that
-// tools call, and webhook agents. The fake Telegram keeps its own.
+// history records what was observed outside the gateway: by clients, the model, the endpoint that
+// tools call, and webhook agents. The fake Telegram keeps its own record.
 type history struct {
 	began time.Time
 
 	mu      sync.Mutex
 	tickets []*ticket
-	// clock orders what clients have sent and been told.
+	// clock is a logical clock that orders clients' requests and acknowledgements.
 	clock           int
 	answered, ended int // tickets
-	backgroundTasks int // that outsiders are still on
+	backgroundTasks int // still running
 	secrets         map[string]string
-	auditHeads      []client.AuditEntry // heads of the audit log
-	refusals        map[string]int      // by code, of requests that were then made again
+	auditHeads      []client.AuditEntry // the newest audit entry, at various times
+	refusals        map[string]int      // counts of retried errors, by code
 	violations      []violation
 }
 
-// observations is a ticket's part of the history, under the same lock.
+// observations is one ticket's part of the history. history.mu guards it.
 type observations struct {
 	sentAt, ackedAt   int // by the history's clock
 	finished          bool
-	ids               []string // of the runs that it was said to be
+	ids               []string // every run id that the gateway gave for the ticket
 	ends              []runEnd
 	events            []eventKey
 	effects           [maxSteps]int
-	tokens            int      // of output, that the model has served
-	priorAnswers      []int    // the ticket whose answer came last in each of its prompts, or -1
-	dispatches        []string // their webhook-id
+	tokens            int      // output tokens that the model served
+	priorAnswers      []int    // for each prompt, the ticket of the latest answer in it, or -1
+	dispatches        []string // Webhook-Id headers
 	acceptedCallbacks []string // the outputs of callbacks that were answered ok
 }
 
-// runEnd is how a run was said to have ended.
+// runEnd is a run's final state, as a client or the ledger reported it.
 type runEnd struct {
 	state        client.State
 	code, output string
@@ -59,11 +59,11 @@ func (e runEnd) String() string {
 	return fmt.Sprintf("%s with %.40q at %s", e.reason(), e.output, time.UnixMilli(e.at).Format("15:04:05.000"))
 }
 
-// eventKey tells one stored event from another.
+// eventKey holds the fields by which a client's event is compared with a stored one.
 type eventKey struct {
 	seq, at int64
 	stream  client.Stream
-	state   client.State // if it is the end
+	state   client.State // set only for the run's final event
 }
 
 type violation struct{ check, text string }
@@ -84,7 +84,7 @@ func (h *history) ticketCount() (n int) {
 	return n
 }
 
-// reportViolation notes a violation that needs no ledger to be seen.
+// reportViolation records a violation that was noticed during the load, before the checks run.
 func (h *history) reportViolation(check, format string, args ...any) {
 	h.locked(func() { h.violations = append(h.violations, violation{check, fmt.Sprintf(format, args...)}) })
 }
@@ -99,7 +99,7 @@ func (h *history) ticket(n int) (t *ticket) {
 	return t
 }
 
-// stampOnce dates something, unless it has happened before. The caller holds the lock.
+// stampOnce sets *at to the next value of the clock, unless it is set already. The caller holds mu.
 func (h *history) stampOnce(at *int) (first bool) {
 	first = *at == 0
 	if first {
@@ -109,7 +109,7 @@ func (h *history) stampOnce(at *int) (first bool) {
 	return first
 }
 
-// recordRun notes a run as a client was shown it.
+// recordRun records a run that the gateway returned to the ticket's client.
 func (h *history) recordRun(t *ticket, r client.Run) {
 	h.locked(func() {
 		t.ids = appendUnique(t.ids, r.ID)

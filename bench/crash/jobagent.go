@@ -11,10 +11,11 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// jobAgentArgs make this program the job agent, which each node starts for itself.
+// jobAgentArgs are the arguments that make this program act as the job agent. Each node starts its
+// own.
 var jobAgentArgs = []string{"crash", "job-agent"}
 
-const fakesURLVariable = "CRASH_WORLD"
+const fakesURLVariable = "CRASH_FAKES_URL"
 
 type job struct {
 	spec gjson.Result

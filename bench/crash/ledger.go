@@ -16,13 +16,14 @@ import (
 	"reins/internal/core/run"
 )
 
-// database reaches the ledger behind the nodes' backs.
+// database reads and writes the ledger directly, bypassing the nodes.
 type database struct{ *sql.DB }
 
 func (h *harness) openDatabase(driver, source string) error {
 	db, err := sql.Open(driver, source)
 	if err == nil {
-		// A connection that stayed open would spare SQLite its recovery after a kill.
+		// An idle connection would keep SQLite from running its crash recovery after a node is
+		// killed.
 		db.SetMaxIdleConns(0)
 		h.db = database{db}
 		h.atClose(func() { _ = db.Close() })
@@ -30,14 +31,16 @@ func (h *harness) openDatabase(driver, source string) error {
 	return err
 }
 
-// unfinished counts the runs that have not ended and the letters that wait. Not knowing counts as one.
+// unfinished counts open runs and pending outbox messages. It returns 1 if the query fails, so that
+// the caller keeps waiting.
 func (db database) unfinished(ctx context.Context) int {
 	n := 1
-	_ = db.QueryRowContext(ctx, `SELECT (SELECT count(*) FROM runs WHERE ended_at = 0) + (SELECT count(*) FROM outbox WHERE state = 'pending')`).Scan(&n)
+	const query = `SELECT (SELECT count(*) FROM runs WHERE ended_at = 0) + (SELECT count(*) FROM outbox WHERE state = 'pending')`
+	_ = db.QueryRowContext(ctx, query).Scan(&n)
 	return n
 }
 
-// ledger is the database at one moment.
+// ledger is a snapshot of the database.
 type ledger struct {
 	records      []*runRecord // in the order of acceptance
 	byID         map[string]*runRecord
@@ -49,7 +52,7 @@ type ledger struct {
 	reservations int
 }
 
-// runRecord is a run.
+// runRecord is a stored run, with the rows that refer to it.
 type runRecord struct {
 	n                  int64
 	id, agent, session string
@@ -59,7 +62,7 @@ type runRecord struct {
 	run.Outcome
 	usage        run.Usage
 	events       []event
-	outboxStates []string // their states
+	outboxStates []string
 	auditEntries int
 	position     int // among its session's runs
 }
@@ -78,7 +81,6 @@ type creditRow struct {
 
 type spendRow struct {
 	day, agent string
-	tokens     int64 // of output
 	usd        float64
 }
 
@@ -100,7 +102,7 @@ type queryRunner struct {
 	err error
 }
 
-// each scans every row into columns, and calls then.
+// each scans each row of a query into columns, and calls then after each row.
 func (q *queryRunner) each(query string, columns []any, then func()) {
 	if q.err != nil {
 		return
@@ -120,7 +122,7 @@ func (q *queryRunner) each(query string, columns []any, then func()) {
 	}
 }
 
-// jsonColumn is a column of JSON.
+// jsonColumn is a sql.Scanner that decodes a JSON column.
 type jsonColumn[T any] struct{ into *T }
 
 func asJSON[T any](into *T) jsonColumn[T] { return jsonColumn[T]{into} }
@@ -151,11 +153,12 @@ func (db database) read(ctx context.Context) (*ledger, error) {
 		}
 	})
 	var c creditRow
-	q.each(`SELECT agent, n, run_id, before, after FROM credit ORDER BY agent, n`, []any{&name, &c.n, &c.runID, asJSON(&c.before), asJSON(&c.after)}, func() {
+	creditColumns := []any{&name, &c.n, &c.runID, asJSON(&c.before), asJSON(&c.after)}
+	q.each(`SELECT agent, n, run_id, before, after FROM credit ORDER BY agent, n`, creditColumns, func() {
 		l.credit[name] = append(l.credit[name], c)
 	})
 	var s spendRow
-	q.each(`SELECT day, agent, output_tokens, cost_usd FROM spend`, []any{&s.day, &s.agent, &s.tokens, &s.usd}, func() { l.spend = append(l.spend, s) })
+	q.each(`SELECT day, agent, cost_usd FROM spend`, []any{&s.day, &s.agent, &s.usd}, func() { l.spend = append(l.spend, s) })
 	var a auditRow
 	q.each(`SELECT seq, run_id, body, hash FROM audit ORDER BY seq`, []any{&a.seq, &id, &a.body, &a.hash}, func() {
 		l.audit = append(l.audit, a)
@@ -169,13 +172,16 @@ func (db database) read(ctx context.Context) (*ledger, error) {
 
 func (l *ledger) readRuns(q *queryRunner) {
 	var r runRecord
-	byNumber, inSession := map[int64]*runRecord{}, map[string]int{}
+	byNumber := map[int64]*runRecord{}
+	inSession := map[string]int{}
 	q.each(`SELECT n, id, agent, session_id, state, started_at, ended_at, input, outcome, usage FROM runs ORDER BY n`,
 		[]any{&r.n, &r.id, &r.agent, &r.session, &r.state, &r.startedAt, &r.endedAt, asJSON(&r.Input), asJSON(&r.Outcome), asJSON(&r.usage)}, func() {
 			r.position = inSession[r.session]
 			inSession[r.session]++
 			kept := new(r)
-			l.records, l.byID[r.id], byNumber[r.n] = append(l.records, kept), kept, kept
+			l.records = append(l.records, kept)
+			l.byID[r.id] = kept
+			byNumber[r.n] = kept
 		})
 	var n int64
 	var e event

@@ -14,10 +14,10 @@ import (
 	"reins/internal/ingress/channel/channeltest"
 )
 
-// maxClients is how many clients there are at most.
+// maxClients is how many tickets can be active at once.
 const maxClients = 256
 
-// addTickets sets more tickets going, and does not wait for them.
+// addTickets starts count more tickets in the background.
 func (h *harness) addTickets(count int) {
 	for range count {
 		h.addTicket(func(n int) *ticket { return h.plan(n, kindOf(n)) })
@@ -42,7 +42,7 @@ func (h *harness) addTicket(plan func(n int) *ticket) (t *ticket) {
 		}
 		h.locked(func() {
 			t.finished = true
-			h.ended = h.ended + 1
+			h.ended++
 			if t.ackedAt == 0 {
 				h.answered++
 			}
@@ -51,8 +51,8 @@ func (h *harness) addTicket(plan func(n int) *ticket) (t *ticket) {
 	return t
 }
 
-// sendChatMessage has a person write. Telegram offers that until the gateway takes it, so it
-// counts as acknowledged.
+// sendChatMessage sends the ticket's message through the fake Telegram. Telegram redelivers a
+// message until the gateway confirms it, so the ticket counts as acknowledged at once.
 func (h *harness) sendChatMessage(t *ticket) {
 	in := channeltest.Incoming{ID: t.n + 1, From: t.chat, Text: t.message()}
 	h.locked(func() {
@@ -66,7 +66,7 @@ func (h *harness) sendChatMessage(t *ticket) {
 	}
 }
 
-// runClient is a client that sees a ticket to its end.
+// runClient submits a ticket over the REST API, and waits for its run to end.
 func (h *harness) runClient(ctx context.Context, t *ticket) (err error) {
 	var concurrent sync.WaitGroup
 	var repeatErr, cancelErr error
@@ -104,7 +104,7 @@ func (h *harness) submit(ctx context.Context, t *ticket) (client.Run, error) {
 	return h.requestRun(ctx, t, func() (client.Run, error) { return h.client.Submit(ctx, t.request()) })
 }
 
-// requestRun insists on a request whose answer is a ticket's run, and notes that.
+// requestRun retries a request that returns the ticket's run, and records the run in the history.
 func (h *harness) requestRun(ctx context.Context, t *ticket, request func() (client.Run, error)) (client.Run, error) {
 	shown, err := withRetries(ctx, h, request)
 	if err == nil {
@@ -159,13 +159,14 @@ func (h *harness) decide(ctx context.Context, t *ticket, id string) error {
 	return err
 }
 
-// recheckEarlierWork comes back to what was acknowledged some faults ago: it repeats a few old
-// keys, and notes the head of the audit log.
+// recheckEarlierWork resubmits up to three finished tickets, whose idempotency keys must have
+// survived the faults since. It also records the head of the audit log.
 func (h *harness) recheckEarlierWork() {
 	ctx := h.ctx
 	h.background(func() {
 		for range 3 {
-			t, finished := h.ticket(rand.IntN(1+h.ticketCount())), false
+			t := h.ticket(rand.IntN(1 + h.ticketCount()))
+			finished := false
 			h.locked(func() { finished = t != nil && t.finished && t.kind != kindChat })
 			if !finished {
 				continue
@@ -181,7 +182,7 @@ func (h *harness) recheckEarlierWork() {
 	})
 }
 
-// background does something that must be over before the history is judged.
+// background runs f in a goroutine that waitUntilSettled waits for.
 func (h *harness) background(f func()) {
 	h.locked(func() { h.backgroundTasks++ })
 	h.tasks.Go(func() {
@@ -190,7 +191,7 @@ func (h *harness) background(f func()) {
 	})
 }
 
-// withRetries repeats a request until it is answered, or refused for good.
+// withRetries repeats a request while the gateway is unreachable or answers with 5xx or 429.
 func withRetries[T any](ctx context.Context, h *harness, request func() (T, error)) (T, error) {
 	for failures := 0; ; failures++ {
 		wait := retry.Backoff{Min: 20 * time.Millisecond, Max: 250 * time.Millisecond}.Delay(failures)

@@ -3,8 +3,9 @@
 //	go run ./bench crash [-store sqlite|postgres] [-seed N] [-kills N] [-runs N] [-plant CHECK]
 //	go run ./bench soak [-for 20m]
 //
-// Both put a mixed load on real processes, among fakes that note what they see.
-// docs/crash-test.md has the method.
+// Both put a mixed load on real gateway processes. Fake clients, agents and services record what
+// they observe, and checks compare those observations with the database. docs/crash-test.md has the
+// method.
 package crash
 
 import (
@@ -27,10 +28,10 @@ const (
 	postgres = "postgres"
 )
 
-// stallTimeout bounds a wait in which nothing at all comes nearer.
+// stallTimeout is how long a wait may go on without progress.
 const stallTimeout = time.Minute
 
-// errViolations is the end of a test that has printed what is wrong.
+// errViolations means that the test found violations, and has already printed them.
 var errViolations = errors.New("the test failed")
 
 type options struct {
@@ -42,8 +43,8 @@ type options struct {
 	progress               io.Writer
 }
 
-// Main runs the command that args begin with, crash or soak. Its exit status is 1
-// if the test found something, and 2 if the test could not be made.
+// Main runs the command in args[0], crash or soak, and returns the exit status: 1 if the test found
+// violations, and 2 if it could not be run.
 func Main(args []string) int {
 	if slices.Equal(args, jobAgentArgs) {
 		fmt.Fprintln(os.Stderr, serveJobs())
@@ -85,7 +86,8 @@ func parse(args []string) (options, error) {
 	}
 	_ = flags.Parse(args[1:]) // exits on an error
 	if args[0] == "soak" {
-		o.runs, o.retention = int(o.length/soakTicketInterval), min(time.Minute, o.length/10)
+		o.runs = int(o.length / soakTicketInterval)
+		o.retention = min(time.Minute, o.length/10)
 	}
 	if o.seed == 0 {
 		o.seed = 1 + rand.Uint64N(1e9)
@@ -120,7 +122,8 @@ func withHarness(ctx context.Context, o options, test func(context.Context, *har
 		err = test(ctx, h)
 	}
 	h.close()
-	if err != nil && h.dir != "" && ctx.Err() == nil && (o.plant == "" || !errors.Is(err, errViolations)) {
+	expected := o.plant != "" && errors.Is(err, errViolations)
+	if err != nil && !expected && h.dir != "" && ctx.Err() == nil {
 		fmt.Println("the logs and the database are kept in", h.dir)
 		return err
 	}
@@ -147,7 +150,7 @@ func runCrashTest(ctx context.Context, h *harness) error {
 	return printViolations(e.runChecks())
 }
 
-// sleep reports whether ctx is still alive afterwards.
+// sleep waits for d or until ctx is done, and reports whether ctx is still live.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
@@ -156,16 +159,20 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-var errStalled = fmt.Errorf("nothing came of it for %s", stallTimeout)
+var errStalled = fmt.Errorf("no progress for %s", stallTimeout)
 
-// waitForZero waits until nothing is left, for as long as what is left keeps changing.
+// waitForZero polls remaining until it returns 0 or less. It returns errStalled if the value stays
+// the same for stallTimeout.
 func waitForZero(ctx context.Context, every time.Duration, remaining func() int) error {
-	for was, since := 0, time.Now(); ; {
+	was := 0
+	since := time.Now()
+	for {
 		switch now := remaining(); {
 		case now <= 0:
 			return nil
 		case now != was:
-			was, since = now, time.Now()
+			was = now
+			since = time.Now()
 		case time.Since(since) > stallTimeout:
 			return errStalled
 		}

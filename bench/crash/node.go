@@ -14,18 +14,18 @@ import (
 	"time"
 )
 
-// node is one installation of the gateway. One goroutine starts and ends it.
+// node is one gateway, with its own folder and address. Only one goroutine may start and stop it.
 type node struct {
 	name, dir, address string
 	*process
-	healthy atomic.Bool // as the balancer last found
+	healthy atomic.Bool // the result of the balancer's last probe
 }
 
 func (n *node) logFile() string { return filepath.Join(n.dir, "log") }
 
-// reserveAddress finds a port that stays free while its node is down. It is below
-// those that the kernel hands out, and the UDP port of the same number is held as
-// a sign to other tests, as package reinstest does.
+// reserveAddress finds a port that stays free while its node is down. The port is below the
+// kernel's ephemeral range, and holding the UDP port of the same number tells other tests that it
+// is taken. Package reinstest follows the same convention.
 func (h *harness) reserveAddress() (string, error) {
 	for range 1000 {
 		address := fmt.Sprint("127.0.0.1:", 20000+rand.IntN(12000))
@@ -41,14 +41,16 @@ func (h *harness) reserveAddress() (string, error) {
 	return "", errors.New("no loopback port is free")
 }
 
-// startNode starts a node that is not running. If it had ended unasked, that is a violation.
+// startNode starts a node unless it is running. If the node had exited by itself, that is reported
+// as a violation.
 func (h *harness) startNode(n *node) (err error) {
 	if n.process != nil && !n.hasExited() {
 		return nil
 	}
 	h.reportUnexpectedExit(n)
 	cmd := exec.Command(h.binary, "serve", "--config", filepath.Join(n.dir, "reins.yaml"))
-	cmd.Dir, cmd.Env = n.dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + n.dir, "GORACE=atexit_sleep_ms=0"}
+	cmd.Dir = n.dir
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + n.dir, "GORACE=atexit_sleep_ms=0"}
 	n.process, err = spawn(cmd, nil, n.logFile())
 	return err
 }
@@ -59,8 +61,8 @@ func (h *harness) reportUnexpectedExit(n *node) {
 	}
 }
 
-// startAndWait starts nodes together, and waits until each is ready. One that ends
-// meanwhile is started again, twice at most.
+// startAndWait starts nodes together, and waits until each is ready. A node that exits meanwhile is
+// restarted, twice at most.
 func (h *harness) startAndWait(ctx context.Context, nodes ...*node) error {
 	var exited *node
 	for range 3 {

@@ -12,18 +12,21 @@ import (
 	"reins/internal/ingress/channel/telegram/telegramtest"
 )
 
-// Damage is done once the load has settled, to the database, the fakes or a node.
-// It never touches the history: the checks must find it as they would a real fault.
+// The functions in this file plant damage in the database, the fakes or a node, after the load has
+// settled. They never edit the history, so the checks must detect the damage as they would detect a
+// real bug.
 
-// pickVictim returns a ticket of a kind that succeeded with all its side effects, and that no other damage has had.
+// pickVictim returns a ticket of kind k that succeeded, had its side effect and has not been
+// damaged yet.
 func (h *harness) pickVictim(ctx context.Context, k kind) (*ticket, *runRecord, error) {
 	e, err := h.gatherEvidence(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	for t, rec := range e.ticketRuns {
-		if t.kind == k && t.n >= h.nextVictim && rec.state == client.Succeeded && (t.steps == 0 || t.effects[0] == 1) &&
-			(k != kindChat || rec.Delivery != nil && rec.Delivery.State == "sent") {
+		hadEffect := t.steps == 0 || t.effects[0] == 1
+		delivered := k != kindChat || rec.Delivery != nil && rec.Delivery.State == "sent"
+		if t.kind == k && t.n >= h.nextVictim && rec.state == client.Succeeded && hadEffect && delivered {
 			h.nextVictim = t.n + 1
 			return h.ticket(t.n), rec, nil
 		}
@@ -31,7 +34,7 @@ func (h *harness) pickVictim(ctx context.Context, k kind) (*ticket, *runRecord, 
 	return nil, nil, fmt.Errorf("no %s run is fit for it: use more -runs", k)
 }
 
-// corrupt runs statements that must each change something.
+// corrupt executes SQL statements with arg as $1. It fails if one of them changes no row.
 func (h *harness) corrupt(ctx context.Context, arg any, statements ...string) error {
 	for _, statement := range statements {
 		result, err := h.db.ExecContext(ctx, statement, arg)
@@ -45,7 +48,7 @@ func (h *harness) corrupt(ctx context.Context, arg any, statements ...string) er
 	return nil
 }
 
-// corruptRun gives the statements the number of a run as $1.
+// corruptRun picks a run of kind k, and executes the statements with its number as $1.
 func (h *harness) corruptRun(ctx context.Context, k kind, statements ...string) error {
 	_, rec, err := h.pickVictim(ctx, k)
 	if err != nil {
@@ -54,7 +57,8 @@ func (h *harness) corruptRun(ctx context.Context, k kind, statements ...string) 
 	return h.corrupt(ctx, rec.n, statements...)
 }
 
-// forgetKey has the gateway itself make a second run of a repeated request.
+// forgetKey erases an idempotency key and repeats the request, so that the gateway creates a second
+// run.
 func forgetKey(ctx context.Context, h *harness) error {
 	t, rec, err := h.pickVictim(ctx, kindWebhook)
 	if err == nil {
@@ -69,7 +73,8 @@ func forgetKey(ctx context.Context, h *harness) error {
 	return h.waitUntilSettled(ctx)
 }
 
-// forgetSpending has the gateway itself spend a day's budget a second time.
+// forgetSpending erases an agent's spending and sends more runs, so that the gateway spends the
+// daily budget again.
 func forgetSpending(ctx context.Context, h *harness) error {
 	const agent = "tight0"
 	if err := h.corrupt(ctx, agent, `DELETE FROM spend WHERE agent = $1`); err != nil {
@@ -98,7 +103,7 @@ func repeatEffect(ctx context.Context, h *harness) error {
 	return h.replayRequest(ctx, effectURL(h.fakesURL, t.n, 0))
 }
 
-// repeatReply sends a chat a reply whose delivery says that it was sent.
+// repeatReply resends a chat reply that was already delivered.
 func repeatReply(ctx context.Context, h *harness) error {
 	t, rec, err := h.pickVictim(ctx, kindChat)
 	if err != nil {
@@ -112,12 +117,13 @@ func dropEvent(ctx context.Context, h *harness) error {
 	return h.corruptRun(ctx, kindTools, `DELETE FROM events WHERE run = $1 AND seq = 2`)
 }
 
-// swapOutput picks a chat's run, whose end no client has seen.
+// swapOutput changes the output of a chat's run. No client saw that run's end, so checkEnds is not
+// affected.
 func swapOutput(ctx context.Context, h *harness) error {
 	return h.corruptRun(ctx, kindChat, `UPDATE runs SET outcome = replace(outcome, '`+answerPrefix+`', '`+answerPrefix+`9') WHERE n = $1`)
 }
 
-// endAgain writes what a stale worker would, if nothing fenced it off.
+// endAgain writes a second end for a run, as a stale worker would if its writes were not fenced.
 func endAgain(ctx context.Context, h *harness) error {
 	return h.corruptRun(ctx, kindTools, `UPDATE runs SET ended_at = ended_at + 1000 WHERE n = $1`,
 		`INSERT INTO events (run, seq, stream, created_at, data)
@@ -135,14 +141,15 @@ func inflateCredit(ctx context.Context, h *harness) error {
 }
 
 func rewriteAudit(ctx context.Context, h *harness) error {
-	return h.corrupt(ctx, `%"allow"%`, `UPDATE audit SET body = replace(body, '"allow"', '"deny"') WHERE seq = (SELECT min(seq) FROM audit WHERE body LIKE $1)`)
+	return h.corrupt(ctx, `%"allow"%`, `UPDATE audit SET body = replace(body, '"allow"', '"deny"')
+		WHERE seq = (SELECT min(seq) FROM audit WHERE body LIKE $1)`)
 }
 
 func deleteRun(ctx context.Context, h *harness) error {
 	return h.corruptRun(ctx, kindWebhook, `DELETE FROM events WHERE run = $1`, `DELETE FROM runs WHERE n = $1`)
 }
 
-// abortNode ends a node as a fatal error of its own would.
+// abortNode makes a node exit as it would on a fatal error.
 func abortNode(_ context.Context, h *harness) error {
 	h.nodes[0].signal(syscall.SIGABRT)
 	<-h.nodes[0].exited

@@ -18,8 +18,8 @@ import (
 
 var errNoPostgres = errors.New("PostgreSQL's initdb is neither on PATH nor in /usr/lib/postgresql/*/bin: install the server")
 
-// postgresServer is a PostgreSQL of the test's own. Its only socket is in its folder. It is
-// the test's child, not pg_ctl's, so that it is reaped when killed.
+// postgresServer is a private PostgreSQL server. It listens only on a Unix socket in its data
+// folder. It runs as a direct child, not through pg_ctl, so that it is reaped when killed.
 type postgresServer struct {
 	bin, dir string
 	owner    *syscall.Credential
@@ -60,8 +60,10 @@ func newPostgresServer(ctx context.Context, dir string) (_ *postgresServer, err 
 			return nil, err
 		}
 	}
-	initdb := exec.CommandContext(ctx, filepath.Join(s.bin, "initdb"), "-D", dir, "-U", "reins", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-	initdb.Dir, initdb.SysProcAttr = "/", &syscall.SysProcAttr{Credential: s.owner}
+	initdb := exec.CommandContext(ctx, filepath.Join(s.bin, "initdb"),
+		"-D", dir, "-U", "reins", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+	initdb.Dir = "/"
+	initdb.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner}
 	if out, err := initdb.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("initdb: %w\n%s", err, out)
 	}
@@ -72,13 +74,14 @@ func (s *postgresServer) url() string {
 	return "postgres://reins@/postgres?port=5432&host=" + url.QueryEscape(s.dir)
 }
 
-// start returns once the server has recovered. It refuses to start while the last
-// of a killed server's processes is still on its way out, so that is tried again.
+// start returns once the server accepts connections. PostgreSQL refuses to start while a killed
+// server's processes are still exiting, so start retries.
 func (s *postgresServer) start(ctx context.Context) error {
 	var failure error
 	err := waitForZero(ctx, 50*time.Millisecond, func() int {
 		if s.process == nil || s.hasExited() {
-			cmd := exec.Command(filepath.Join(s.bin, "postgres"), "-D", s.dir, "-k", s.dir, "-p", "5432", "-c", "listen_addresses=", "-c", "max_connections=200")
+			cmd := exec.Command(filepath.Join(s.bin, "postgres"),
+				"-D", s.dir, "-k", s.dir, "-p", "5432", "-c", "listen_addresses=", "-c", "max_connections=200")
 			cmd.Dir = "/"
 			s.process, failure = spawn(cmd, s.owner, s.dir+".log")
 			if failure != nil {
@@ -99,9 +102,10 @@ func (s *postgresServer) start(ctx context.Context) error {
 	return nil
 }
 
-// freeze stops every process of the server, and returns a way to signal them all.
-// They share no process group, so the server is asked for them. Their parent is
-// stopped first: it then reaps none, and no id can pass to a stranger.
+// freeze sends SIGSTOP to every process of the server, and returns a function that signals them
+// all. They share no process group, so freeze reads their ids from pg_stat_activity. It stops the
+// parent first: a stopped parent reaps no children, so none of the ids can be reused by an
+// unrelated process.
 func (s *postgresServer) freeze(ctx context.Context) (signalAll func(syscall.Signal), err error) {
 	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
@@ -127,7 +131,7 @@ func (s *postgresServer) freeze(ctx context.Context) (signalAll func(syscall.Sig
 	return signalAll, nil
 }
 
-// kill ends all of the server at one moment.
+// kill kills all of the server's processes at the same moment.
 func (s *postgresServer) kill(ctx context.Context) error {
 	signalAll, err := s.freeze(ctx)
 	if err == nil {

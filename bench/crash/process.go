@@ -10,14 +10,14 @@ import (
 	"time"
 )
 
-// process is a child whose output goes to the end of a file.
+// process is a child process whose output is appended to a log file.
 type process struct {
 	cmd          *exec.Cmd
 	exited       chan struct{}
 	exitExpected atomic.Bool // the test has told it to end
 }
 
-// spawn starts a command as a user, or as this one if that is nil.
+// spawn starts a command as the given user, or as the current user if that is nil.
 func spawn(cmd *exec.Cmd, as *syscall.Credential, logFile string) (*process, error) {
 	log, err := os.OpenFile(logFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
@@ -49,7 +49,7 @@ func (p *process) hasExited() bool {
 	}
 }
 
-// stop sends a signal and waits for the exit. If that does not come, it kills.
+// stop sends a signal and waits for the process to exit. After a minute it sends SIGKILL.
 func (p *process) stop(s syscall.Signal) {
 	if p == nil || p.hasExited() {
 		return
@@ -64,7 +64,8 @@ func (p *process) stop(s syscall.Signal) {
 	}
 }
 
-// logTail returns the end of a log, or the first line of the stack dump that it ends in.
+// logTail returns a log's last three lines or, if the log ends in a stack dump, the dump's first
+// line.
 func logTail(logFile string) string {
 	log, _ := os.ReadFile(logFile)
 	lines := strings.Split(strings.TrimSpace(string(log)), "\n")

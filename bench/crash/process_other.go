@@ -4,5 +4,5 @@ package crash
 
 import "syscall"
 
-// endWithParent cannot be had here: a test that is itself killed leaves its children.
+// endWithParent does nothing outside Linux, so children survive if this program is killed.
 func endWithParent(*syscall.SysProcAttr) {}

@@ -14,13 +14,14 @@ import (
 // maxShown is how many of one check's violations are printed.
 const maxShown = 200
 
-// summary says what was done, and how much of it the faults really hit.
+// summary describes the load, the faults, and how many runs the faults interrupted.
 func summary(e *evidence, faults map[string]int, took time.Duration) string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	line := func(name string, value any) { _, _ = fmt.Fprintf(w, "%s\t%v\n", name, value) }
 
-	ends, hits := map[kind]map[string]int{}, map[string]int{}
+	ends := map[kind]map[string]int{}
+	hits := map[string]int{}
 	for _, m := range mix {
 		ends[m.kind] = map[string]int{}
 	}
@@ -58,15 +59,16 @@ func summary(e *evidence, faults map[string]int, took time.Duration) string {
 	return b.String()
 }
 
-// takeovers measures from a run's last event before a fault to its resume. That
-// is a little more than the time from the fault itself.
+// takeovers counts resumes, and finds the longest gap between a resume and the event before it.
+// That gap is slightly longer than the time since the fault.
 func (e *evidence) takeovers() (resumes int, longest time.Duration, of *runRecord) {
 	for _, r := range e.records {
 		for i, ev := range r.events {
 			if i > 0 && ev.stream == client.StreamLifecycle && ev.phase == "resume" {
 				resumes++
 				if gap := time.Duration(ev.at-r.events[i-1].at) * time.Millisecond; gap > longest {
-					longest, of = gap, r
+					longest = gap
+					of = r
 				}
 			}
 		}

@@ -18,15 +18,16 @@ const (
 	checkGrowth        = "growth"
 )
 
-// gauge is something that must not grow by more than a tenth and its slack.
+// gauge is a metric that may grow by at most 10% plus its slack.
 type gauge struct {
 	name, metric string
 	unit, slack  float64
-	// quantile picks the sample that stands for a window, from the least at 0.
+	// quantile selects the sample that represents a window: 0 is the smallest, and 0.5 the median.
 	quantile float64
 }
 
-// The heap is at its least just after a collection, when all of it is live.
+// gauges uses a low quantile for the heap, because the heap is smallest just after a collection,
+// when all of it is live.
 var gauges = []gauge{
 	{"RSS, MiB", "process_resident_memory_bytes", 1 << 20, 2, 0.5},
 	{"live heap, MiB", "go_memstats_heap_alloc_bytes", 1 << 20, 0.5, 0.02},
@@ -34,14 +35,15 @@ var gauges = []gauge{
 	{"file descriptors", "process_open_fds", 1, 5, 0.5},
 }
 
-// windows returns the values for the second fifth of the samples and for the last.
-// The first fifth is for caches to fill and retention to begin.
+// windows compares the second fifth of the samples with the last fifth. It ignores the first fifth,
+// during which caches fill and retention starts.
 func (g gauge) windows(samples []float64) (first, last float64, grew bool) {
 	pick := func(window []float64) float64 {
 		return slices.Sorted(slices.Values(window))[int(g.quantile*float64(len(window)))] / g.unit
 	}
 	fifth := len(samples) / 5
-	first, last = pick(samples[fifth:2*fifth]), pick(samples[len(samples)-fifth:])
+	first = pick(samples[fifth : 2*fifth])
+	last = pick(samples[len(samples)-fifth:])
 	return first, last, last > 1.1*first+g.slack
 }
 
@@ -93,9 +95,11 @@ func runSoakTest(ctx context.Context, h *harness) error {
 		_, _ = fmt.Fprintf(h.progress, "%s of %s, %d runs\n", time.Since(h.began).Round(time.Minute), h.length, h.count(&h.ended))
 	}
 	stop()
-	if err := h.waitUntilSettled(ctx); ctx.Err() != nil {
+	err := h.waitUntilSettled(ctx)
+	if ctx.Err() != nil {
 		return err
-	} else if err != nil {
+	}
+	if err != nil {
 		h.reportViolation(checkLost, "the load stalled: %v", err)
 	}
 	for _, n := range h.nodes {
@@ -109,7 +113,8 @@ func runSoakTest(ctx context.Context, h *harness) error {
 	return printViolations(found)
 }
 
-// wrongEnds judges by what clients saw, since retention has emptied the ledger.
+// wrongEnds checks the ends that clients saw, because retention has deleted most runs from the
+// ledger.
 func wrongEnds(tickets []*ticket) (found []violation) {
 	for _, t := range tickets {
 		if len(t.ends) > 1 || len(t.ends) == 1 && !t.mayEnd(t.ends[0]) {
@@ -119,7 +124,8 @@ func wrongEnds(tickets []*ticket) (found []violation) {
 	return found
 }
 
-// checkGrowth prints the windows.
+// checkGrowth prints each gauge's two windows, and returns a violation for each gauge that grew or
+// was not sampled enough.
 func (h *harness) checkGrowth(samples map[*node]metricSamples) (found []violation) {
 	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer func() { _ = w.Flush() }()

@@ -16,14 +16,16 @@ import (
 
 const visitEvery = 500 * time.Millisecond
 
-// transientClients are clients that come and go during a soak, and seldom say goodbye.
+// transientClients connect repeatedly during the soak test, and usually disconnect without a clean
+// close.
 var transientClients = map[string]func(context.Context, *harness) error{
 	"RPC":             visitRPC,
 	"run events":      visitRun,
 	"approval events": visitApprovals,
 }
 
-// visitRPC starts a run over a WebSocket, and stays for its end every other time.
+// visitRPC starts a run over a WebSocket. Half of the time it waits for the run's end and closes
+// cleanly.
 func visitRPC(ctx context.Context, h *harness) error {
 	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
@@ -59,14 +61,16 @@ func visitRPC(ctx context.Context, h *harness) error {
 		return err
 	}
 	stays := mathrand.IntN(2)
-	err = call("agent", fmt.Sprintf(`{"message":"Hello.","sessionKey":"agent:main:visit-%d","idempotencyKey":%q}`, h.ticketCount()/ticketsPerSessionSet, rand.Text()), 1+stays)
+	const params = `{"message":"Hello.","sessionKey":"agent:main:visit-%d","idempotencyKey":%q}`
+	err = call("agent", fmt.Sprintf(params, h.ticketCount()/ticketsPerSessionSet, rand.Text()), 1+stays)
 	if stays == 1 {
 		_ = ws.Close(websocket.StatusNormalClosure, "")
 	}
 	return err
 }
 
-// visitRun hangs up on a run's events while the run is at work, and then cancels it.
+// visitRun disconnects from a run's event stream while the run is executing. The ticket's own
+// client then cancels the run.
 func visitRun(ctx context.Context, h *harness) error {
 	t := h.addTicket(func(n int) *ticket {
 		return &ticket{n: n, kind: kindTools, agent: "main", lag: visitEvery / 4, cancel: true, hang: true}
@@ -92,7 +96,7 @@ func visitRun(ctx context.Context, h *harness) error {
 	return err
 }
 
-// visitApprovals listens for a while to a stream that has no end.
+// visitApprovals opens the endless stream of approval events, and disconnects after a moment.
 func visitApprovals(ctx context.Context, h *harness) error {
 	ctx, cancel := context.WithTimeout(ctx, visitEvery/2)
 	defer cancel()

@@ -32,26 +32,28 @@ const (
 	budgetShare = 10
 	// agentsPerRuntime is how many webhook agents there are, and how many job agents.
 	agentsPerRuntime = 2
-	// ticketsPerSessionSet is how many tickets share a few sessions and chats, which keeps those short.
+	// ticketsPerSessionSet is how many consecutive tickets share one set of sessions and chats.
+	// Changing sets keeps transcripts short.
 	ticketsPerSessionSet = 200
 	maxSteps             = 2
 
-	// A call of the model "dear".
+	// The output and cost of one call to the model "costly".
 	costlyCallTokens = 1000
 	costlyCallUSD    = 0.01
 )
 
-// ticket is one piece of work. Its plan follows from the seed and its number, which
-// is in its message, so every fake knows what to do and whom to note it for.
+// ticket is one request of the load, and the plan for what happens to it. The plan is derived from
+// the seed and the ticket's number. The number is in the message, so each fake can look up the plan
+// and record what it observes.
 type ticket struct {
 	n              int
 	kind           kind
 	agent, session string
-	chat           string        // the person who says it
-	steps          int           // side effects to be had, each once
-	lag            time.Duration // before it is sent, and in each fake's answer
-	twice          bool          // sent again, at once and after its end
-	follow         bool          // watched by its events, not by waiting
+	chat           string        // the Telegram user who sends it
+	steps          int           // how many side effects it has, each exactly once
+	lag            time.Duration // the delay before it is sent, and before each fake responds
+	twice          bool          // also sent concurrently, and again after its end
+	follow         bool          // its client follows the event stream before it waits
 	cancel         bool
 	hang           bool // ends only by its cancel
 	deny           bool // its approval is refused
@@ -62,15 +64,16 @@ type ticket struct {
 	observations
 }
 
-// tightAgents is how many agents have a tight budget. They take turns, so that a
-// limit is being reached all through the test.
+// tightAgents is how many agents have a tight budget. They are used one after another, so that
+// limits are reached throughout the test.
 func (o options) tightAgents() int { return min(50, max(1, o.runs/500)) }
 
-// tightCalls is how many model calls each can afford in a day: half of what it is asked for.
+// tightCalls is how many model calls each tight agent can afford in a day, which is half of the
+// calls it is asked to make.
 func (o options) tightCalls() int { return o.runs * budgetShare / 100 / o.tightAgents() / 2 }
 
 func kindOf(n int) kind {
-	at := n * 37 % 100 // visits each of a hundred places once
+	at := n * 37 % 100 // 37 is coprime to 100, so every hundred tickets cover 0 to 99
 	for _, m := range mix {
 		at -= m.share
 		if at < 0 {
@@ -89,20 +92,31 @@ func (o options) plan(n int, k kind) *ticket {
 	}
 	switch k {
 	case kindTools:
-		t.steps, t.hang = 1+rng.IntN(maxSteps), t.cancel && oneIn(2)
+		t.steps = 1 + rng.IntN(maxSteps)
+		t.hang = t.cancel && oneIn(2)
 	case kindSession:
-		t.steps, t.session = rng.IntN(2), fmt.Sprintf("agent:main:shared-%d-%d", n/ticketsPerSessionSet, rng.IntN(6))
+		t.steps = rng.IntN(2)
+		t.session = fmt.Sprintf("agent:main:shared-%d-%d", n/ticketsPerSessionSet, rng.IntN(6))
 	case kindWebhook:
-		t.agent, t.lag = fmt.Sprint("hook", rng.IntN(agentsPerRuntime)), 8*t.lag
-		t.fail, t.twoResults, t.hang = oneIn(8), oneIn(8), t.cancel && oneIn(2)
+		t.agent = fmt.Sprint("hook", rng.IntN(agentsPerRuntime))
+		t.lag = 8 * t.lag
+		t.fail = oneIn(8)
+		t.twoResults = oneIn(8)
+		t.hang = t.cancel && oneIn(2)
 	case kindChat:
-		t.chat, t.cancel = strconv.Itoa(1000+n/ticketsPerSessionSet*4+rng.IntN(4)), false
+		t.chat = strconv.Itoa(1000 + n/ticketsPerSessionSet*4 + rng.IntN(4))
+		t.cancel = false
 	case kindApproval:
-		t.agent, t.steps, t.follow, t.deny = "asker", 1, true, oneIn(4)
-	case kindBudget: // a cancelled call is charged by estimate, which no limit is exact for
-		t.agent, t.cancel = fmt.Sprint("tight", min(n*o.tightAgents()/o.runs, o.tightAgents()-1)), false
+		t.agent = "asker"
+		t.steps = 1
+		t.follow = true
+		t.deny = oneIn(4)
+	case kindBudget: // never cancelled: a cancelled call is charged an estimate, which would blur the limit
+		t.agent = fmt.Sprint("tight", min(n*o.tightAgents()/o.runs, o.tightAgents()-1))
+		t.cancel = false
 	case kindJob:
-		t.agent, t.steps = fmt.Sprint("job", rng.IntN(agentsPerRuntime)), 1
+		t.agent = fmt.Sprint("job", rng.IntN(agentsPerRuntime))
+		t.steps = 1
 	}
 	if (k == kindTools || k == kindWebhook) && oneIn(4) {
 		t.expected = strconv.Itoa(n)
@@ -129,7 +143,7 @@ func (t *ticket) request() client.RunRequest {
 	}
 }
 
-// numberAfter reads the number after the last mark in a text, or gives -1.
+// numberAfter returns the number after the last occurrence of prefix in text, or -1.
 func numberAfter(prefix, text string) int {
 	n := -1
 	if at := strings.LastIndex(text, prefix); at >= 0 {
@@ -138,7 +152,7 @@ func numberAfter(prefix, text string) int {
 	return n
 }
 
-// mayEnd reports whether the plan allows an end, whatever was killed meanwhile.
+// mayEnd reports whether the ticket's plan allows its run to end as e, whatever faults occurred.
 func (t *ticket) mayEnd(e runEnd) bool {
 	switch how := e.reason(); {
 	case how == string(client.Cancelled):

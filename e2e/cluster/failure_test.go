@@ -18,14 +18,14 @@ func TestASilentNodesWorkMovesAndItWritesNothingStale(t *testing.T) {
 	t.Parallel()
 	chat := telegramtest.New(t)
 	owner := chat.Fixture().Owner
-	r := newTestCluster(t, "", fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), owner))
-	a := r.startNode("a")
-	blocked := r.submitBlocked(a, client.RunRequest{SessionKey: "s"})
+	c := newTestCluster(t, "", fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), owner))
+	a := c.startNode("a")
+	blocked := c.submitBlocked(a, client.RunRequest{SessionKey: "s"})
 	next := submit(t, a, client.RunRequest{SessionKey: "s", Message: "next"})
-	b := r.startNode("b")
+	b := c.startNode("b")
 
 	expect.OK(t, a.Process().Signal(syscall.SIGSTOP))
-	r.release() // a has the answer waiting when it wakes
+	c.release() // node a will find the model's answer when it resumes
 	status, body := b.HTTP("POST", "/api/cron", `{"name":"soon","at":"1s","message":"tick"}`)
 	expect.Equal(t, body, status, 201)
 	expect.Equal(t, "the session goes on", wait(t, b, next.ID).Output, "re next")
@@ -55,11 +55,11 @@ func TestASilentNodesWorkMovesAndItWritesNothingStale(t *testing.T) {
 
 func TestANodeThatStopsHandsOverAtOnce(t *testing.T) {
 	t.Parallel()
-	r := newTestCluster(t, "", "")
-	a := r.startNode("a")
+	c := newTestCluster(t, "", "")
+	a := c.startNode("a")
 	asking := submit(t, a, client.RunRequest{Message: "command"})
 	approval := pendingApproval(t, a, asking.ID)
-	b := r.startNode("b")
+	b := c.startNode("b")
 	a.Stop()
 	_, err := b.Client.Decide(t.Context(), approval, client.Decision{Decision: "approved"})
 	expect.OK(t, err)
@@ -69,19 +69,22 @@ func TestANodeThatStopsHandsOverAtOnce(t *testing.T) {
 
 func TestNodesRecoverFromLostNotifications(t *testing.T) {
 	t.Parallel()
-	r := newTestCluster(t, "", "")
-	a, b := r.startNode("a"), r.startNode("b")
+	c := newTestCluster(t, "", "")
+	a, b := c.startNode("a"), c.startNode("b")
 	rpc := b.Dial("")
 	request := rpc.Send("agent", `{"message":"command","agentId":"on-a","idempotencyKey":"k"}`)
-	approval, blocked := pendingApproval(t, b, "k"), r.submitBlocked(b, client.RunRequest{Agent: "on-a"})
+	approval := pendingApproval(t, b, "k")
+	blocked := c.submitBlocked(b, client.RunRequest{Agent: "on-a"})
 
-	// These are made behind both nodes' backs, as if while they were not listening.
-	db := storetest.SQL(t, r.db)
+	// Changing the database directly sends no notifications, as if they were lost while the nodes
+	// were disconnected.
+	db := storetest.SQL(t, c.db)
 	_, err := db.Exec(`UPDATE approvals SET state = 'approved' WHERE id = $1`, approval)
 	expect.OK(t, err)
 	_, err = db.Exec(`UPDATE queue SET cancelled = 1 WHERE run = (SELECT n FROM runs WHERE id = $1)`, blocked.ID)
 	expect.OK(t, err)
-	_, err = db.Exec(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()`)
+	_, err = db.Exec(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()`)
 	expect.OK(t, err)
 
 	expect.Contains(t, rpc.Final(request).Raw, "ran it")

@@ -17,18 +17,18 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// Whatever is asked of node b here is about something that node a has.
+// Each subtest asks node b about a run, agent or connection that node a holds.
 func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 	t.Parallel()
 	dispatched := make(chan struct{}, 1)
 	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { dispatched <- struct{}{} }))
 	defer hook.Close()
 	chat := telegramtest.New(t)
-	r := newTestCluster(t, fmt.Sprintf(`  hook: {runtime: webhook, webhook_url: %q, node: a}
+	c := newTestCluster(t, fmt.Sprintf(`  hook: {runtime: webhook, webhook_url: %q, node: a}
   pull: {runtime: local}
   far: {runtime: echo, runner: laptop}
   poor: {budget: {daily_usd: 0.05}}`, hook.URL), fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), chat.Fixture().Owner))
-	a, b := r.startNode("a"), r.startNode("b")
+	a, b := c.startNode("a"), c.startNode("b")
 	expect.Equal(t, "nodes", nodeNames(t, b), "a*b")
 	out, _, _ := b.CLI("nodes")
 	expect.Contains(t, out, "leader", "member")
@@ -41,7 +41,7 @@ func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 		expect.Equal(t, "streamed", rpc.Event("agent", "stream", "assistant").Get("data.text").Str, "re hi")
 	})
 	t.Run("events and a cancel", func(t *testing.T) {
-		blocked := r.submitBlocked(b, client.RunRequest{Agent: "on-a"})
+		blocked := c.submitBlocked(b, client.RunRequest{Agent: "on-a"})
 		var seqs []int64
 		for e, err := range b.Client.Follow(t.Context(), blocked.ID, 0) {
 			expect.OK(t, err)
@@ -94,7 +94,8 @@ func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 	t.Run("a runner", func(t *testing.T) {
 		invited, err := b.Client.AddRunner(t.Context(), client.RunnerRequest{Name: "laptop"})
 		expect.OK(t, err)
-		runner := reinstest.New(t, "share: full\nagents: {far: {runtime: echo}}").Command("runners", "connect", "--url", b.URL, "--token", invited.Token)
+		laptop := reinstest.New(t, "share: full\nagents: {far: {runtime: echo}}")
+		runner := laptop.Command("runners", "connect", "--url", b.URL, "--token", invited.Token)
 		expect.OK(t, runner.Start())
 		t.Cleanup(func() { _ = runner.Wait() })
 		long := strings.Repeat("far away ", 5000)
@@ -128,15 +129,15 @@ func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 		}
 		wait(t, a, last.ID)
 		var texts []string
-		requests := r.model.Requests()
+		requests := c.model.Requests()
 		for _, m := range requests[len(requests)-1].Messages {
 			texts = append(texts, m.Text())
 		}
 		expect.Contains(t, strings.Join(texts, ","), "m0,re m0,m1,re m1,m2,re m2,m3,re m3,m4,re m4,m5,re m5,m6,re m6,m7,re m7,m8,re m8,m9")
 	})
 	t.Run("one budget", func(t *testing.T) {
-		// Each call may cost over $0.016, so the day holds three at once.
-		asked := len(r.model.Requests())
+		// Each call reserves over $0.016, so the daily budget allows three at once.
+		asked := len(c.model.Requests())
 		var submitting sync.WaitGroup
 		for i := range 8 {
 			submitting.Go(func() { submit(t, []*reinstest.Gateway{a, b}[i%2], client.RunRequest{Agent: "poor", Message: "hold"}) })
@@ -144,10 +145,10 @@ func TestAnyNodeAnswersForAnyOther(t *testing.T) {
 		submitting.Wait()
 		reinstest.Until(t, "all have started, and two are at the model", func() bool {
 			list, _ := b.Client.Runs(t.Context(), client.RunQuery{Agent: "poor", State: client.Running})
-			return len(list.Runs) == 8 && len(r.model.Requests()) >= asked+2
+			return len(list.Runs) == 8 && len(c.model.Requests()) >= asked+2
 		})
 		b.Run(client.RunRequest{Agent: "echo", Message: "time passes"})
-		expect.Equal(t, "at most three are", len(r.model.Requests())-asked <= 3, true)
-		r.release()
+		expect.Equal(t, "at most three are", len(c.model.Requests())-asked <= 3, true)
+		c.release()
 	})
 }

@@ -20,8 +20,8 @@ import (
 
 func TestMain(m *testing.M) { reinstest.Main(m) }
 
-// testCluster is nodes a, b and so on, in the order of their start. Agent on-a works only on
-// node a. The model goes by the last word of a message:
+// testCluster starts nodes on one database. The agent "on-a" is pinned to the node "a". The fake
+// model acts on the last word of a message:
 //
 //	hold     says "so far", and waits for release
 //	command  runs a command, which needs approval
@@ -37,8 +37,8 @@ const token = "the-token-that-all-nodes-share"
 
 func newTestCluster(t *testing.T, agents, more string) *testCluster {
 	gate := make(chan struct{})
-	r := &testCluster{t: t, db: storetest.Postgres(t), release: sync.OnceFunc(func() { close(gate) })}
-	r.model = modeltest.New(t, func(req modeltest.Request) modeltest.Turn {
+	c := &testCluster{t: t, db: storetest.Postgres(t), release: sync.OnceFunc(func() { close(gate) })}
+	c.model = modeltest.New(t, func(req modeltest.Request) modeltest.Turn {
 		text := req.Last().Text()
 		switch word := text[strings.LastIndexAny(text, " \n")+1:]; {
 		case req.Last().Role == run.RoleTool:
@@ -51,7 +51,7 @@ func newTestCluster(t *testing.T, agents, more string) *testCluster {
 			return modeltest.Turn{Text: "re " + word}
 		}
 	})
-	r.yaml = fmt.Sprintf(`%sdatabase: %q
+	c.yaml = fmt.Sprintf(`%sdatabase: %q
 secret_key: the-key-that-all-of-the-nodes-share
 webhooks: {allow_private: true}
 agents:
@@ -59,13 +59,15 @@ agents:
   on-a: {node: a, sandbox: off}
 %s
 %s
-`, reinstest.ModelConfig("anthropic", r.model.URL), r.db.URL, agents, more)
-	return r
+`, reinstest.ModelConfig("anthropic", c.model.URL), c.db.URL, agents, more)
+	return c
 }
 
 func (c *testCluster) startNode(name string) *reinstest.Gateway {
 	g := reinstest.New(c.t, c.yaml+"node: {name: "+name+"}")
-	g.Env, g.Token, g.Client.Token = append(g.Env, "REINS_TOKEN="+token), token, token
+	g.Env = append(g.Env, "REINS_TOKEN="+token)
+	g.Token = token
+	g.Client.Token = token
 	return g.Start()
 }
 
@@ -85,7 +87,8 @@ func wait(t *testing.T, g *reinstest.Gateway, id string) client.Run {
 	return r
 }
 
-// submitBlocked submits a run, and returns once the model has it.
+// submitBlocked submits a run that blocks in the model until release, and returns once the model
+// has received it.
 func (c *testCluster) submitBlocked(g *reinstest.Gateway, req client.RunRequest) client.Run {
 	c.t.Helper()
 	asked := len(c.model.Requests())
@@ -107,7 +110,7 @@ func pendingApproval(t *testing.T, g *reinstest.Gateway, runID string) (id strin
 	return id
 }
 
-// nodeNames returns the nodes' names as one has them, with a * after the leader's.
+// nodeNames concatenates the names of the nodes that g lists, with a * after the leader's.
 func nodeNames(t *testing.T, g *reinstest.Gateway) (names string) {
 	list, _ := g.Client.Nodes(t.Context())
 	for _, n := range list.Nodes {

@@ -21,7 +21,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-const upgrade = "GET %s HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+const upgrade = "GET %s HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n" +
+	"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
 
 // isDropped reads what is left of a connection, and reports whether the gateway has ended it.
 func isDropped(conn net.Conn, timeout time.Duration) bool {
@@ -53,7 +54,8 @@ func TestClientsThatNeverReadAreDroppedAndCostNobodyElse(t *testing.T) {
 	for range scaled(2, 20) {
 		expect.Equal(t, "a reader's run", len(g.Run(client.RunRequest{Agent: "echo", Message: long}).Output), len("Echo: "+long))
 	}
-	expect.Equal(t, "the first to leave a list unread is dropped", slices.ContainsFunc(lists[:4], func(c net.Conn) bool { return isDropped(c, 5*time.Second) }), true)
+	dropped := slices.ContainsFunc(lists[:4], func(c net.Conn) bool { return isDropped(c, 5*time.Second) })
+	expect.Equal(t, "the first to leave a list unread is dropped", dropped, true)
 	if full {
 		for _, rpc := range sockets {
 			rpc.Closed()
@@ -81,7 +83,7 @@ func TestUnauthenticatedConnectionsCannotKeepAnybodyOut(t *testing.T) {
 	}
 	requireRunSucceeds(t, g)
 	for i, conn := range unauthenticated[:5] {
-		expect.Equal(t, fmt.Sprint("stranger ", i, " is dropped"), isDropped(conn, time.Minute), true)
+		expect.Equal(t, fmt.Sprint("connection ", i, " is dropped"), isDropped(conn, time.Minute), true)
 	}
 	expect.Must(g.Client.Cancel(t.Context(), waiting.ID))
 	expect.Contains(t, expect.Must(io.ReadAll(follower.Body)), "cancelled")
@@ -127,15 +129,17 @@ func TestEveryLimitRefusesAndNamesItself(t *testing.T) {
 		expect.Equal(t, fmt.Sprintf("%.60s gives %d", c.body, status), status == c.status || c.status == 0 && status/100 == 4, true)
 		expect.Contains(t, refusal, c.names)
 	}
-	// A request that says that it is too large is refused before any of it is sent.
+	// A request whose Content-Length is too large is refused before its body is sent.
 	for path, names := range map[string]string{"/api/runs": "25 MiB", "/v1/chat/completions": "25 MiB", "/api/runtime/callback": "12 MiB"} {
-		conn := dial(t, g, fmt.Sprintf("POST %s HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nX-Runtime-Secret: %s\r\nContent-Length: %d\r\n\r\n", path, g.Token, secret.Secret, 1<<40))
+		const head = "POST %s HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nX-Runtime-Secret: %s\r\nContent-Length: %d\r\n\r\n"
+		conn := dial(t, g, fmt.Sprintf(head, path, g.Token, secret.Secret, 1<<40))
 		_ = conn.SetReadDeadline(time.Now().Add(time.Minute))
 		answer, _ := io.ReadAll(conn)
 		expect.Contains(t, answer, "413", names)
 	}
 
-	// Many of the largest that are allowed, at once: each is taken, or told to come again.
+	// Send many requests of the largest allowed size at once. Each must be accepted, or refused
+	// with Retry-After.
 	largest := with(`"attachments":[` + file(scaled(1<<20, 9<<20)) + "," + file(scaled(1<<20, 9<<20)) + `]`)
 	var senders sync.WaitGroup
 	var accepted, refused atomic.Int64

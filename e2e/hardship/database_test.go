@@ -18,7 +18,8 @@ import (
 	"reins/internal/testkit/reinstest"
 )
 
-// testOutage has the database fail while a run is at the model, and holds the gateway to its promises.
+// testOutage makes the database fail while a run waits for the model. New runs must be refused with
+// the cause, and after the fix the first run must finish without a second model call.
 func testOutage(t *testing.T, yaml, cause string, start func(*reinstest.Gateway), fail func(*reinstest.Gateway) (fix func())) {
 	gate := make(chan struct{})
 	model := modeltest.New(t, func(modeltest.Request) modeltest.Turn {
@@ -71,9 +72,11 @@ func TestAFullDisk(t *testing.T) {
 func TestALockedDatabase(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db store.Options) {
 		t.Parallel()
-		yaml, lock := fmt.Sprintf("database: %q", db.URL), "LOCK TABLE runs IN EXCLUSIVE MODE"
+		yaml := fmt.Sprintf("database: %q", db.URL)
+		lock := "LOCK TABLE runs IN EXCLUSIVE MODE"
 		if db.URL == "" {
-			yaml, lock = "", "DELETE FROM signins"
+			yaml = ""
+			lock = "DELETE FROM signins"
 		}
 		testOutage(t, yaml, "locked by another program", func(g *reinstest.Gateway) { g.Start() }, func(g *reinstest.Gateway) func() {
 			db.File = filepath.Join(g.DataDir, "reins.db")

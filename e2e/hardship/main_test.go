@@ -1,6 +1,6 @@
-// Package hardship tests the built binary on a failing database, and under clients that
-// send too much or read nothing. With REINS_HARDSHIP=full, and without the race detector,
-// the crowds are of full size, and the gateway is capped at 512 MiB.
+// Package hardship tests the built binary on a failing database, and under clients that send too
+// much or read nothing. With REINS_HARDSHIP=full the tests use many more clients, and cap the
+// gateway's memory at 512 MiB. Run that mode without the race detector.
 package hardship
 
 import (
@@ -29,7 +29,8 @@ func scaled(quick, original int) int {
 	return quick
 }
 
-// startAfterShell starts the gateway by a command that ends in sh, once that has run a line.
+// startAfterShell starts the gateway from a shell that first runs line. wrapper, if given, is a
+// command that runs the shell.
 func startAfterShell(g *reinstest.Gateway, line string, wrapper ...string) *reinstest.Gateway {
 	cmd := g.Command("serve")
 	cmd.Args = append(append(wrapper, "sh", "-c", line+` && exec "$0" "$@"`), cmd.Args...)
@@ -37,7 +38,7 @@ func startAfterShell(g *reinstest.Gateway, line string, wrapper ...string) *rein
 	return g.StartCommand(cmd)
 }
 
-// startCapped starts a gateway that dies if it maps over 512 MiB of memory.
+// startCapped starts a gateway. In full mode, the gateway dies if it allocates over 512 MiB.
 func startCapped(t *testing.T, yaml string) *reinstest.Gateway {
 	if !full {
 		t.Parallel()
@@ -46,7 +47,8 @@ func startCapped(t *testing.T, yaml string) *reinstest.Gateway {
 	return startAfterShell(reinstest.New(t, yaml), "ulimit -d 524288")
 }
 
-// requirePeakWithinCap counts the mapped binary too, which the cap does not.
+// requirePeakWithinCap checks peak RSS in full mode. That is stricter than the cap, because RSS
+// includes the mapped binary.
 func requirePeakWithinCap(t *testing.T, g *reinstest.Gateway) {
 	if !full {
 		return
@@ -62,13 +64,14 @@ func requireRunSucceeds(t *testing.T, g *reinstest.Gateway) {
 	expect.Equal(t, "an ordinary run", g.Run(client.RunRequest{Agent: "echo", Message: "still here"}).Output, "Echo: still here")
 }
 
-// dial sends some text on a connection that takes little before it is read.
+// dial sends text on a new connection with a small receive buffer, so that an unread response soon
+// blocks the gateway's writes.
 func dial(t *testing.T, g *reinstest.Gateway, text string) net.Conn {
 	t.Helper()
 	conn, err := net.Dial("tcp", strings.TrimPrefix(g.URL, "http://"))
 	expect.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.(*net.TCPConn).SetReadBuffer(64 << 10)
-	_, _ = conn.Write([]byte(text)) // it may be turned out at once
+	_, _ = conn.Write([]byte(text)) // the gateway may close the connection at once
 	return conn
 }

@@ -14,17 +14,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// isolatedVariable marks the copy of the process that Isolate has started.
+// isolatedVariable is set in the environment of the child process that Isolate starts.
 const isolatedVariable = "REINS_PEERS_ISOLATED"
 
-// Isolate moves the program into a network namespace that has only loopback.
-// It runs the program again there, and exits as that copy does: it returns nil
-// only in the copy. Call it before anything that must not happen twice.
+// Isolate moves the program into a network namespace that has only loopback. It re-executes the
+// program in the namespace and exits with the child's status, so it returns nil only in the child.
+// Call it before anything that must not happen twice.
 func Isolate() error {
 	if os.Getenv(isolatedVariable) != "" {
 		return raiseLoopback()
 	}
-	// The copy builds Reins, and could not fetch the modules for that.
+	// The child builds Reins but has no network, so download the modules first.
 	if out, err := exec.Command("go", "list", "-deps", "reins/cmd/reins").CombinedOutput(); err != nil {
 		return fmt.Errorf("fetch modules: %w\n%s", err, out)
 	}
@@ -36,15 +36,17 @@ func Isolate() error {
 	cmd.Env = append(os.Environ(), isolatedVariable+"=1")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET, Pdeathsig: unix.SIGTERM}
-	if uid, gid := os.Getuid(), os.Getgid(); uid != 0 {
+	if uid := os.Getuid(); uid != 0 {
+		gid := os.Getgid()
 		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER
 		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
 		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
 		cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_NET_ADMIN}
 	}
 	runtime.LockOSThread()                               // Pdeathsig fires when the starting thread ends
-	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // the copy gets Ctrl-C too, and tidies up
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // the child gets Ctrl-C too, and cleans up
+	err = cmd.Run()
+	if cmd.ProcessState == nil {
 		return fmt.Errorf("make a network namespace, which needs root or unprivileged user namespaces: %w", err)
 	}
 	os.Exit(cmd.ProcessState.ExitCode())
@@ -71,7 +73,9 @@ func raiseLoopback() error {
 	return nil
 }
 
-// isIsolated allows for the dormant tunnels that some kernels put in every namespace.
+// isIsolated reports whether this is Isolate's child, and loopback is the only interface that is
+// up. Interfaces that are down are ignored, because some kernels put tunnel devices in every
+// namespace.
 func isIsolated() bool {
 	all, err := net.Interfaces()
 	return err == nil && os.Getenv(isolatedVariable) != "" && !slices.ContainsFunc(all, func(i net.Interface) bool {

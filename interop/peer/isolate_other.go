@@ -4,9 +4,9 @@ package peer
 
 import "errors"
 
-// Isolate always fails here.
+// Isolate always fails outside Linux.
 func Isolate() error {
 	return errors.New("the peers run only on Linux, where a network namespace can cut them off")
 }
 
-func isolated() bool { return false }
+func isIsolated() bool { return false }

@@ -1,6 +1,6 @@
-// Package peer launches Clawdbot and OpenClaw, as clients of Reins or as
-// gateways to compare it with. A peer is somebody else's program: it runs with
-// a scratch home, none of the caller's environment, and only after Isolate.
+// Package peer launches third-party programs, such as Clawdbot and OpenClaw, as clients of Reins or
+// as servers to compare it with. They are not trusted: a peer runs with a temporary home folder,
+// without the caller's environment, and only after Isolate.
 package peer
 
 import (
@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-// Variable names the folder that interop/install has filled.
+// Variable is the environment variable that names the folder filled by interop/install.
 const Variable = "REINS_PEERS"
 
 // Product is a peer, by the name of its npm package.
@@ -47,10 +47,12 @@ func New(dir string, product Product, home string) (*Peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	node, entry := "node24", "openclaw/openclaw.mjs"
+	node := "node24"
+	entry := "openclaw/openclaw.mjs"
 	switch product {
 	case Clawdbot:
-		node, entry = "node22", "clawdbot/dist/entry.js"
+		node = "node22"
+		entry = "clawdbot/dist/entry.js"
 	case Playground:
 		entry = "@microsoft/m365agentsplayground/cli.js"
 	case Portkey:
@@ -103,16 +105,17 @@ func (p *Peer) ConfigureClient(url, token string) error {
 	return p.configure(object{"gateway": object{"mode": "remote", "remote": object{"url": url, "token": token}}})
 }
 
-// Gateway is how a peer is to serve.
+// Gateway holds the settings of a peer that runs as a gateway.
 type Gateway struct {
 	Port  int
 	Token string
-	// ModelURL is an OpenAI chat API, with its /v1.
+	// ModelURL is the base URL of an OpenAI chat API, including /v1.
 	ModelURL       string
 	ConcurrentRuns int
 }
 
-// ConfigureServer sets up the peer's "gateway" command, with every extra switched off.
+// ConfigureServer writes the config for the peer's "gateway" command, with every optional feature
+// off.
 func (p *Peer) ConfigureServer(g Gateway) error {
 	off := object{"enabled": false}
 	models := object{"mode": "replace", "providers": object{"fake": object{
@@ -135,7 +138,9 @@ func (p *Peer) ConfigureServer(g Gateway) error {
 	if p.product == Clawdbot {
 		config["canvasHost"] = off
 	} else {
-		config["discovery"], config["telemetry"], models["catalogRefresh"] = object{"mdns": object{"mode": "off"}}, off, off
+		config["discovery"] = object{"mdns": object{"mode": "off"}}
+		config["telemetry"] = off
+		models["catalogRefresh"] = off
 	}
 	return p.configure(config)
 }
