@@ -13,10 +13,11 @@ import (
 	"reins/interop/peer"
 )
 
-// token opens every gateway here. They listen on loopback, and hold nothing.
+// token authenticates to every gateway in the benchmark. They listen on loopback and hold no real
+// data.
 const token = "a-token-for-the-benchmark-alone"
 
-// build makes the binary as a release does, unless one was named.
+// build compiles Reins with a release's flags, unless -binary names a file.
 func (b *bench) build(ctx context.Context) (err error) {
 	if b.binary != "" {
 		b.binary, err = filepath.Abs(b.binary)
@@ -31,8 +32,8 @@ func (b *bench) build(ctx context.Context) (err error) {
 	return nil
 }
 
-// reinsConfig leaves every protection on. The model has a price, so that dollars
-// are counted too, and one so low that a million runs fit in a day's budget.
+// reinsConfig leaves every protection on. The model has a price so that Reins counts dollars too.
+// The price is low enough for a million runs to fit in the daily budget.
 const reinsConfig = `
 listen: %q
 auth: {token: %q}
@@ -43,51 +44,54 @@ models:
 %s
 `
 
-// reins sets up Reins, with more config. home may be empty, for a new one.
-func (b *bench) reins(home, more string) (*server, error) {
+// newReins writes a config for Reins into home, or into a new folder if home is empty.
+func (b *bench) newReins(home, extraConfig string) (*server, error) {
 	s, err := b.newServer("Reins", home)
 	if err != nil {
 		return nil, err
 	}
 	s.command = func(ctx context.Context) *exec.Cmd {
 		cmd := exec.CommandContext(ctx, b.binary, "serve")
-		cmd.Dir, cmd.Env = s.home, []string{"HOME=" + s.home, "PATH=/usr/bin:/bin"}
+		cmd.Dir = s.home
+		cmd.Env = []string{"HOME=" + s.home, "PATH=/usr/bin:/bin"}
 		return cmd
 	}
-	return s, os.WriteFile(filepath.Join(s.home, "reins.yaml"), fmt.Appendf(nil, reinsConfig, s.address, token, b.model.api(), more), 0o600)
+	config := fmt.Appendf(nil, reinsConfig, s.address, token, b.model.baseURL(), extraConfig)
+	return s, os.WriteFile(filepath.Join(s.home, "reins.yaml"), config, 0o600)
 }
 
-// startReins starts a new Reins, with more config.
-func (b *bench) startReins(ctx context.Context, more string) (*gateway, error) {
-	s, err := b.reins("", more)
+// startReins starts Reins in a new folder.
+func (b *bench) startReins(ctx context.Context, extraConfig string) (*gateway, error) {
+	s, err := b.newReins("", extraConfig)
 	if err != nil {
 		return nil, err
 	}
 	return s.start(ctx)
 }
 
-// gateways sets up Reins and, if there are peers, Clawdbot and OpenClaw. Each has been
-// started once, since a first start makes files and fills caches.
-func (b *bench) gateways(ctx context.Context) ([]*server, error) {
-	reins, err := b.reins("", "")
+// newGateways sets up Reins and, with -peers, Clawdbot and OpenClaw. It starts and stops each once,
+// because a first start creates files and fills caches.
+func (b *bench) newGateways(ctx context.Context) ([]*server, error) {
+	reins, err := b.newReins("", "")
 	all := []*server{reins}
 	if err == nil && b.peers != "" {
-		clawdbot, errClawdbot := b.peerGateway("Clawdbot")
-		openClaw, errOpenClaw := b.peerGateway("OpenClaw")
-		all, err = append(all, clawdbot, openClaw), errors.Join(errClawdbot, errOpenClaw)
+		clawdbot, errClawdbot := b.newPeerGateway("Clawdbot")
+		openClaw, errOpenClaw := b.newPeerGateway("OpenClaw")
+		all = append(all, clawdbot, openClaw)
+		err = errors.Join(errClawdbot, errOpenClaw)
 	}
 	if err != nil {
 		return nil, err
 	}
 	for _, s := range all {
-		if _, err := s.restart(ctx, 1); err != nil {
+		if _, err := s.timeStarts(ctx, 1); err != nil {
 			return nil, err
 		}
 	}
 	return all, nil
 }
 
-func (b *bench) peerGateway(name string) (*server, error) {
+func (b *bench) newPeerGateway(name string) (*server, error) {
 	s, err := b.newServer(name, "")
 	if err != nil {
 		return nil, err
@@ -97,7 +101,7 @@ func (b *bench) peerGateway(name string) (*server, error) {
 		return nil, err
 	}
 	s.command = func(ctx context.Context) *exec.Cmd { return p.Command(ctx, "gateway") }
-	return s, p.BeGateway(peer.Gateway{Port: s.address.Port, Token: token, ModelURL: b.model.api(), ConcurrentRuns: sessions})
+	return s, p.ConfigureServer(peer.Gateway{Port: s.address.Port, Token: token, ModelURL: b.model.baseURL(), ConcurrentRuns: sessions})
 }
 
 // gateway is a started server of the gateway protocol, with a connection to it.
@@ -107,7 +111,7 @@ type gateway struct {
 	*conn
 }
 
-// start returns after the first hello-ok.
+// start launches the server, and returns once a client has completed the handshake.
 func (s *server) start(ctx context.Context) (*gateway, error) {
 	g := &gateway{server: s}
 	var err error
@@ -125,8 +129,8 @@ func (g *gateway) stop() {
 
 func (g *gateway) rest() *client.Client { return client.New(g.url(), token) }
 
-// restart starts and stops a gateway n times, and returns how long each start took.
-func (s *server) restart(ctx context.Context, n int) (took samples, err error) {
+// timeStarts starts and stops a gateway n times, and returns how long each start took.
+func (s *server) timeStarts(ctx context.Context, n int) (took samples, err error) {
 	for range n {
 		g, err := s.start(ctx)
 		if err != nil {

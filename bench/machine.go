@@ -10,32 +10,32 @@ import (
 	"time"
 )
 
-// footprint is what a process takes of the machine: MiB of memory, and how often its threads
-// have slept and woken. What the system does not tell is NaN.
+// footprint is a process's resource use: its resident, private (RssAnon) and peak memory in MiB,
+// and how often its threads have slept and woken. A value that the system does not report is NaN.
 type footprint struct{ rss, anon, peak, wakeups float64 }
 
 const settleTime = 10 * time.Second
 
-// settled leaves a process alone for a while, and then reads its footprint.
-func (p *process) settled(ctx context.Context) (footprint, error) {
-	if err := pause(ctx, settleTime); err != nil {
+// settledFootprint waits for settleTime, and then reads the process's footprint.
+func (p *process) settledFootprint(ctx context.Context) (footprint, error) {
+	if err := sleep(ctx, settleTime); err != nil {
 		return footprint{}, err
 	}
-	return footprintOf(p.group)
+	return readFootprint(p.group)
 }
 
 func describeMachine(dir string) (string, error) {
 	rate, err := fsyncRate(dir)
 	text := fmt.Sprintf("%s/%s, %d cores, %s, and a disk that does %s fsyncs a second.\n",
-		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), figure(rate))
-	if inMemory(dir) {
+		runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), formatNumber(rate))
+	if isTmpfs(dir) {
 		text += "The data was in memory, where fsync is free, so these figures flatter Reins: name a real disk with -dir.\n"
 	}
-	return text + unmeasured, err
+	return text + platformNote, err
 }
 
-// scratch makes a folder under parent, and returns its absolute path.
-func scratch(parent string) (string, error) {
+// makeTempDir makes a folder under parent, and returns its absolute path.
+func makeTempDir(parent string) (string, error) {
 	parent, err := filepath.Abs(parent)
 	if err != nil {
 		return "", err
@@ -51,7 +51,9 @@ func fsyncRate(dir string) (_ float64, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	page, n, began := make([]byte, 4096), 0.0, time.Now()
+	page := make([]byte, 4096)
+	n := 0.0
+	began := time.Now()
 	for ; n < 5000 && time.Since(began) < time.Second; n++ {
 		if _, err := f.Write(page); err != nil {
 			return 0, err

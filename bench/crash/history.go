@@ -10,88 +10,88 @@ import (
 	"reins/client"
 )
 
-// history is all that outsiders have seen: clients, the model, the server that
-// tools call, and webhook agents. The fake Telegram keeps its own.
+// history records what was observed outside the gateway: by clients, the model, the endpoint that
+// tools call, and webhook agents. The fake Telegram keeps its own record.
 type history struct {
 	began time.Time
 
 	mu      sync.Mutex
 	tickets []*ticket
-	// clock orders what clients have sent and been told.
+	// clock is a logical clock that orders clients' requests and acknowledgements.
 	clock           int
 	answered, ended int // tickets
-	errands         int // that outsiders are still on
+	backgroundTasks int // still running
 	secrets         map[string]string
-	anchors         []client.AuditEntry // heads of the audit log
-	refusals        map[string]int      // by code, of requests that were then made again
-	witnessed       []violation
+	auditHeads      []client.AuditEntry // the newest audit entry, at various times
+	refusals        map[string]int      // counts of retried errors, by code
+	violations      []violation
 }
 
-// sightings is a ticket's part of the history, under the same lock.
-type sightings struct {
-	sentAt, ackedAt int // by the history's clock
-	over            bool
-	ids             []string // of the runs that it was said to be
-	ends            []end
-	events          []mark
-	effects         [maxSteps]int
-	tokens          int      // of output, that the model has served
-	priors          []int    // the ticket whose answer came last in each of its prompts, or -1
-	dispatches      []string // their webhook-id
-	accepted        []string // the outputs of callbacks that were answered ok
+// observations is one ticket's part of the history. history.mu guards it.
+type observations struct {
+	sentAt, ackedAt   int // by the history's clock
+	finished          bool
+	ids               []string // every run id that the gateway gave for the ticket
+	ends              []runEnd
+	events            []eventKey
+	effects           [maxSteps]int
+	tokens            int      // output tokens that the model served
+	priorAnswers      []int    // for each prompt, the ticket of the latest answer in it, or -1
+	dispatches        []string // Webhook-Id headers
+	acceptedCallbacks []string // the outputs of callbacks that were answered ok
 }
 
-// end is how a run was said to have ended.
-type end struct {
+// runEnd is a run's final state, as a client or the ledger reported it.
+type runEnd struct {
 	state        client.State
 	code, output string
 	at           int64
 }
 
-func (e end) how() string {
+func (e runEnd) reason() string {
 	if e.state == client.Failed {
 		return cmp.Or(e.code, "failed")
 	}
 	return string(e.state)
 }
 
-func (e end) String() string {
-	return fmt.Sprintf("%s with %.40q at %s", e.how(), e.output, time.UnixMilli(e.at).Format("15:04:05.000"))
+func (e runEnd) String() string {
+	return fmt.Sprintf("%s with %.40q at %s", e.reason(), e.output, time.UnixMilli(e.at).Format("15:04:05.000"))
 }
 
-// mark tells one stored event from another.
-type mark struct {
+// eventKey holds the fields by which a client's event is compared with a stored one.
+type eventKey struct {
 	seq, at int64
 	stream  client.Stream
-	state   client.State // if it is the end
+	state   client.State // set only for the run's final event
 }
 
 type violation struct{ check, text string }
 
-func (h *history) note(f func()) {
+func (h *history) locked(f func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	f()
 }
 
 func (h *history) count(n *int) (value int) {
-	h.note(func() { value = *n })
+	h.locked(func() { value = *n })
 	return value
 }
 
-func (h *history) issued() (n int) {
-	h.note(func() { n = len(h.tickets) })
+func (h *history) ticketCount() (n int) {
+	h.locked(func() { n = len(h.tickets) })
 	return n
 }
 
-// witness notes a violation that needs no ledger to be seen.
-func (h *history) witness(check, format string, args ...any) {
-	h.note(func() { h.witnessed = append(h.witnessed, violation{check, fmt.Sprintf(format, args...)}) })
+// reportViolation records a violation that was noticed during the load, before the checks run.
+func (h *history) reportViolation(check, format string, args ...any) {
+	h.locked(func() { h.violations = append(h.violations, violation{check, fmt.Sprintf(format, args...)}) })
 }
 
 // ticket returns nil if there is none of that number.
 func (h *history) ticket(n int) (t *ticket) {
-	h.note(func() {
+	h.locked(func() {
 		if n >= 0 && n < len(h.tickets) {
 			t = h.tickets[n]
 		}
@@ -99,8 +99,8 @@ func (h *history) ticket(n int) (t *ticket) {
 	return t
 }
 
-// tick dates something, unless it has happened before. The caller holds the lock.
-func (h *history) tick(at *int) (first bool) {
+// stampOnce sets *at to the next value of the clock, unless it is set already. The caller holds mu.
+func (h *history) stampOnce(at *int) (first bool) {
 	first = *at == 0
 	if first {
 		h.clock++
@@ -109,20 +109,20 @@ func (h *history) tick(at *int) (first bool) {
 	return first
 }
 
-// saw notes a run as a client was shown it.
-func (h *history) saw(t *ticket, r client.Run) {
-	h.note(func() {
-		t.ids = including(t.ids, r.ID)
-		if h.tick(&t.ackedAt) {
+// recordRun records a run that the gateway returned to the ticket's client.
+func (h *history) recordRun(t *ticket, r client.Run) {
+	h.locked(func() {
+		t.ids = appendUnique(t.ids, r.ID)
+		if h.stampOnce(&t.ackedAt) {
 			h.answered++
 		}
 		if r.State.Ended() {
-			t.ends = including(t.ends, end{r.State, cmp.Or(r.Error, &client.Error{}).Code, r.Output, r.EndedAt.UnixMilli()})
+			t.ends = appendUnique(t.ends, runEnd{r.State, cmp.Or(r.Error, &client.Error{}).Code, r.Output, r.EndedAt.UnixMilli()})
 		}
 	})
 }
 
-func including[T comparable](set []T, v T) []T {
+func appendUnique[T comparable](set []T, v T) []T {
 	if slices.Contains(set, v) {
 		return set
 	}

@@ -16,56 +16,59 @@ import (
 	"reins/internal/core/run"
 )
 
-// database reaches the ledger behind the nodes' backs.
+// database reads and writes the ledger directly, bypassing the nodes.
 type database struct{ *sql.DB }
 
-func (r *rig) connect(driver, source string) error {
+func (h *harness) openDatabase(driver, source string) error {
 	db, err := sql.Open(driver, source)
 	if err == nil {
-		// A connection that stayed open would spare SQLite its recovery after a kill.
+		// An idle connection would keep SQLite from running its crash recovery after a node is
+		// killed.
 		db.SetMaxIdleConns(0)
-		r.ledger = database{db}
-		r.atClose(func() { _ = db.Close() })
+		h.db = database{db}
+		h.atClose(func() { _ = db.Close() })
 	}
 	return err
 }
 
-// unfinished counts the runs that have not ended and the letters that wait. Not knowing counts as one.
+// unfinished counts open runs and pending outbox messages. It returns 1 if the query fails, so that
+// the caller keeps waiting.
 func (db database) unfinished(ctx context.Context) int {
 	n := 1
-	_ = db.QueryRowContext(ctx, `SELECT (SELECT count(*) FROM runs WHERE ended_at = 0) + (SELECT count(*) FROM outbox WHERE state = 'pending')`).Scan(&n)
+	const query = `SELECT (SELECT count(*) FROM runs WHERE ended_at = 0) + (SELECT count(*) FROM outbox WHERE state = 'pending')`
+	_ = db.QueryRowContext(ctx, query).Scan(&n)
 	return n
 }
 
-// ledger is the database at one moment.
+// ledger is a snapshot of the database.
 type ledger struct {
-	records    []*record // in the order of acceptance
-	byID       map[string]*record
-	transcript map[string][]string // each message's run, by session
-	credit     map[string][]creditRow
-	spend      []spendRow
-	audit      []auditRow
-	queued     int
-	holds      int
+	records      []*runRecord // in the order of acceptance
+	byID         map[string]*runRecord
+	transcript   map[string][]string // each message's run, by session
+	credit       map[string][]creditRow
+	spend        []spendRow
+	audit        []auditRow
+	queued       int
+	reservations int
 }
 
-// record is a run.
-type record struct {
+// runRecord is a stored run, with the rows that refer to it.
+type runRecord struct {
 	n                  int64
 	id, agent, session string
 	state              client.State
 	startedAt, endedAt int64
 	run.Input
 	run.Outcome
-	usage    run.Usage
-	events   []event
-	letters  []string // their states
-	audited  int
-	position int // among its session's runs
+	usage        run.Usage
+	events       []event
+	outboxStates []string
+	auditEntries int
+	position     int // among its session's runs
 }
 
 type event struct {
-	mark
+	eventKey
 	phase   string
 	isError bool
 }
@@ -78,7 +81,6 @@ type creditRow struct {
 
 type spendRow struct {
 	day, agent string
-	tokens     int64 // of output
 	usd        float64
 }
 
@@ -87,21 +89,21 @@ type auditRow struct {
 	body, hash string
 }
 
-func (r *record) String() string { return fmt.Sprintf("run %s (%s, %s)", r.id, r.agent, r.Message) }
+func (r *runRecord) String() string { return fmt.Sprintf("run %s (%s, %s)", r.id, r.agent, r.Message) }
 
-func (r *record) end() end {
-	return end{r.state, string(cmp.Or(r.Error, &run.Error{}).Code), r.Output, r.endedAt}
+func (r *runRecord) end() runEnd {
+	return runEnd{r.state, string(cmp.Or(r.Error, &run.Error{}).Code), r.Output, r.endedAt}
 }
 
-// reader runs queries until one fails.
-type reader struct {
+// queryRunner runs queries until one fails.
+type queryRunner struct {
 	ctx context.Context
 	tx  *sql.Tx
 	err error
 }
 
-// each scans every row into columns, and calls then.
-func (q *reader) each(query string, columns []any, then func()) {
+// each scans each row of a query into columns, and calls then after each row.
+func (q *queryRunner) each(query string, columns []any, then func()) {
 	if q.err != nil {
 		return
 	}
@@ -120,12 +122,12 @@ func (q *reader) each(query string, columns []any, then func()) {
 	}
 }
 
-// document is a column of JSON.
-type document[T any] struct{ into *T }
+// jsonColumn is a sql.Scanner that decodes a JSON column.
+type jsonColumn[T any] struct{ into *T }
 
-func asJSON[T any](into *T) document[T] { return document[T]{into} }
+func asJSON[T any](into *T) jsonColumn[T] { return jsonColumn[T]{into} }
 
-func (d document[T]) Scan(value any) error {
+func (d jsonColumn[T]) Scan(value any) error {
 	text, _ := value.(string)
 	*d.into = *new(T)
 	return json.Unmarshal([]byte(text), d.into)
@@ -137,8 +139,8 @@ func (db database) read(ctx context.Context) (*ledger, error) {
 		return nil, err
 	}
 	defer func() { _ = tx.Rollback() }()
-	q := &reader{ctx: ctx, tx: tx}
-	l := &ledger{byID: map[string]*record{}, transcript: map[string][]string{}, credit: map[string][]creditRow{}}
+	q := &queryRunner{ctx: ctx, tx: tx}
+	l := &ledger{byID: map[string]*runRecord{}, transcript: map[string][]string{}, credit: map[string][]creditRow{}}
 	l.readRuns(q)
 
 	var id, name string
@@ -147,35 +149,39 @@ func (db database) read(ctx context.Context) (*ledger, error) {
 	})
 	q.each(`SELECT run_id, state FROM outbox`, []any{&id, &name}, func() {
 		if r := l.byID[id]; r != nil {
-			r.letters = append(r.letters, name)
+			r.outboxStates = append(r.outboxStates, name)
 		}
 	})
 	var c creditRow
-	q.each(`SELECT agent, n, run_id, before, after FROM credit ORDER BY agent, n`, []any{&name, &c.n, &c.runID, asJSON(&c.before), asJSON(&c.after)}, func() {
+	creditColumns := []any{&name, &c.n, &c.runID, asJSON(&c.before), asJSON(&c.after)}
+	q.each(`SELECT agent, n, run_id, before, after FROM credit ORDER BY agent, n`, creditColumns, func() {
 		l.credit[name] = append(l.credit[name], c)
 	})
 	var s spendRow
-	q.each(`SELECT day, agent, output_tokens, cost_usd FROM spend`, []any{&s.day, &s.agent, &s.tokens, &s.usd}, func() { l.spend = append(l.spend, s) })
+	q.each(`SELECT day, agent, cost_usd FROM spend`, []any{&s.day, &s.agent, &s.usd}, func() { l.spend = append(l.spend, s) })
 	var a auditRow
 	q.each(`SELECT seq, run_id, body, hash FROM audit ORDER BY seq`, []any{&a.seq, &id, &a.body, &a.hash}, func() {
 		l.audit = append(l.audit, a)
 		if l.byID[id] != nil {
-			l.byID[id].audited++
+			l.byID[id].auditEntries++
 		}
 	})
-	q.each(`SELECT (SELECT count(*) FROM queue), (SELECT count(*) FROM holds)`, []any{&l.queued, &l.holds}, func() {})
+	q.each(`SELECT (SELECT count(*) FROM queue), (SELECT count(*) FROM holds)`, []any{&l.queued, &l.reservations}, func() {})
 	return l, q.err
 }
 
-func (l *ledger) readRuns(q *reader) {
-	var r record
-	byNumber, inSession := map[int64]*record{}, map[string]int{}
+func (l *ledger) readRuns(q *queryRunner) {
+	var r runRecord
+	byNumber := map[int64]*runRecord{}
+	inSession := map[string]int{}
 	q.each(`SELECT n, id, agent, session_id, state, started_at, ended_at, input, outcome, usage FROM runs ORDER BY n`,
 		[]any{&r.n, &r.id, &r.agent, &r.session, &r.state, &r.startedAt, &r.endedAt, asJSON(&r.Input), asJSON(&r.Outcome), asJSON(&r.usage)}, func() {
 			r.position = inSession[r.session]
 			inSession[r.session]++
 			kept := new(r)
-			l.records, l.byID[r.id], byNumber[r.n] = append(l.records, kept), kept, kept
+			l.records = append(l.records, kept)
+			l.byID[r.id] = kept
+			byNumber[r.n] = kept
 		})
 	var n int64
 	var e event

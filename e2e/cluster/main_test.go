@@ -20,12 +20,12 @@ import (
 
 func TestMain(m *testing.M) { reinstest.Main(m) }
 
-// rig is nodes a, b and so on, in the order of their start. Agent on-a works only on
-// node a. The model goes by the last word of a message:
+// testCluster starts nodes on one database. The agent "on-a" is pinned to the node "a". The fake
+// model acts on the last word of a message:
 //
 //	hold     says "so far", and waits for release
 //	command  runs a command, which needs approval
-type rig struct {
+type testCluster struct {
 	t       *testing.T
 	db      store.Options
 	model   *modeltest.Server
@@ -35,10 +35,10 @@ type rig struct {
 
 const token = "the-token-that-all-nodes-share"
 
-func newRig(t *testing.T, agents, more string) *rig {
+func newTestCluster(t *testing.T, agents, more string) *testCluster {
 	gate := make(chan struct{})
-	r := &rig{t: t, db: storetest.Postgres(t), release: sync.OnceFunc(func() { close(gate) })}
-	r.model = modeltest.New(t, func(req modeltest.Request) modeltest.Turn {
+	c := &testCluster{t: t, db: storetest.Postgres(t), release: sync.OnceFunc(func() { close(gate) })}
+	c.model = modeltest.New(t, func(req modeltest.Request) modeltest.Turn {
 		text := req.Last().Text()
 		switch word := text[strings.LastIndexAny(text, " \n")+1:]; {
 		case req.Last().Role == run.RoleTool:
@@ -51,7 +51,7 @@ func newRig(t *testing.T, agents, more string) *rig {
 			return modeltest.Turn{Text: "re " + word}
 		}
 	})
-	r.yaml = fmt.Sprintf(`%sdatabase: %q
+	c.yaml = fmt.Sprintf(`%sdatabase: %q
 secret_key: the-key-that-all-of-the-nodes-share
 webhooks: {allow_private: true}
 agents:
@@ -59,13 +59,15 @@ agents:
   on-a: {node: a, sandbox: off}
 %s
 %s
-`, reinstest.ModelConfig("anthropic", r.model.URL), r.db.URL, agents, more)
-	return r
+`, reinstest.ModelConfig("anthropic", c.model.URL), c.db.URL, agents, more)
+	return c
 }
 
-func (r *rig) node(name string) *reinstest.Gateway {
-	g := reinstest.New(r.t, r.yaml+"node: {name: "+name+"}")
-	g.Env, g.Token, g.Client.Token = append(g.Env, "REINS_TOKEN="+token), token, token
+func (c *testCluster) startNode(name string) *reinstest.Gateway {
+	g := reinstest.New(c.t, c.yaml+"node: {name: "+name+"}")
+	g.Env = append(g.Env, "REINS_TOKEN="+token)
+	g.Token = token
+	g.Client.Token = token
 	return g.Start()
 }
 
@@ -85,13 +87,14 @@ func wait(t *testing.T, g *reinstest.Gateway, id string) client.Run {
 	return r
 }
 
-// held submits a run, and returns once the model has it.
-func (r *rig) held(g *reinstest.Gateway, req client.RunRequest) client.Run {
-	r.t.Helper()
-	asked := len(r.model.Requests())
+// submitBlocked submits a run that blocks in the model until release, and returns once the model
+// has received it.
+func (c *testCluster) submitBlocked(g *reinstest.Gateway, req client.RunRequest) client.Run {
+	c.t.Helper()
+	asked := len(c.model.Requests())
 	req.Message = "hold"
-	accepted := submit(r.t, g, req)
-	reinstest.Until(r.t, "the model is asked", func() bool { return len(r.model.Requests()) > asked })
+	accepted := submit(c.t, g, req)
+	reinstest.Until(c.t, "the model is asked", func() bool { return len(c.model.Requests()) > asked })
 	return accepted
 }
 
@@ -107,8 +110,8 @@ func pendingApproval(t *testing.T, g *reinstest.Gateway, runID string) (id strin
 	return id
 }
 
-// roll returns the nodes' names as one has them, with a * after the leader's.
-func roll(t *testing.T, g *reinstest.Gateway) (names string) {
+// nodeNames concatenates the names of the nodes that g lists, with a * after the leader's.
+func nodeNames(t *testing.T, g *reinstest.Gateway) (names string) {
 	list, _ := g.Client.Nodes(t.Context())
 	for _, n := range list.Nodes {
 		names += n.Name
