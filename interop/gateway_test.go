@@ -30,7 +30,7 @@ const (
 type gateway struct {
 	*reinstest.Gateway
 	socket  string
-	chat    *telegramtest.Server
+	chat    *telegramtest.Fake
 	replies map[string]string // by message
 }
 

@@ -140,7 +140,7 @@ func startPlayground(t *testing.T, p *peer.Peer, address, endpoint string) {
 		"version": "0.1.0", "tenantId": teamstest.Tenant, "bot": object{"id": "28:" + teamstest.AppID, "name": "Reins"},
 		"currentUser": person("owner", teamstest.Owner), "users": others,
 		"personalChat": object{"id": teamstest.Chat(teamstest.Owner)}, "groupChat": object{"id": teamstest.GroupChat, "name": "Group"},
-		"team": object{"id": teamstest.Team, "name": "Team", "aadGroupId": teamstest.Stranger, "channels": []object{{"id": teamstest.Channel, "name": "News"}}},
+		"team": object{"id": teamstest.Team, "name": "Team", "aadGroupId": teamstest.UnknownSender, "channels": []object{{"id": teamstest.Channel, "name": "News"}}},
 	})
 	cmd := p.Command(t.Context(), "--disable-telemetry", "--channel-id", "msteams", "--app-endpoint", endpoint,
 		"--port", address[strings.LastIndex(address, ":")+1:], "--service-url", address+"/_connector")

@@ -144,7 +144,7 @@ func (h *harness) callBack(ctx context.Context, t *ticket, d dispatch, output st
 	}
 }
 
-func (h *harness) fakeTelegram() *telegramtest.Server {
+func (h *harness) fakeTelegram() *telegramtest.Fake {
 	s := telegramtest.New(fakeTB{harness: h})
 	s.OnSend(func(channeltest.Sent) channeltest.Verdict {
 		time.Sleep(3 * time.Millisecond) // lets a crash fall between the send and its confirmation

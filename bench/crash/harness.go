@@ -36,7 +36,7 @@ type harness struct {
 	db       database
 	client   *client.Client // through the balancer
 	fakesURL string         // the URL of the fakes
-	telegram *telegramtest.Server
+	telegram *telegramtest.Fake
 
 	ctx        context.Context // ends the load and the fakes
 	stop       context.CancelFunc

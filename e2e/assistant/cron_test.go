@@ -45,7 +45,7 @@ type cronGateway struct {
 	*reinstest.Gateway
 	channeltest.Fixture
 	t             *testing.T
-	fake          *telegramtest.Server
+	fake          *telegramtest.Fake
 	model         *modeltest.Server
 	lastMessageID int
 }

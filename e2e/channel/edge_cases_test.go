@@ -49,7 +49,7 @@ func TestTwoBotAccountsShareNoGuestsSession(t *testing.T) {
 	m := g.sendDirect(g.Guest, "my word is plum")
 	g.awaitSent(g.Guest, "re plum")
 	g.Stop()
-	g.fake.(*telegramtest.Server).SetBotID(telegramtest.BotID + 1)
+	g.fake.(*telegramtest.Fake).SetBotID(telegramtest.BotID + 1)
 	g.Start()
 	m.Text = "what is the word" // each bot counts its messages from 1
 	g.fake.Deliver(m)

@@ -55,7 +55,7 @@ func TestStandingApproval(t *testing.T) {
 	asks("other", "sh -c 'echo a'")
 
 	bare, out := always("sh")
-	expect.Contains(t, out, "approved this once")
+	expect.Contains(t, out, "approved only once")
 	asks("main", "sh")
 	standing := g.cli(0, "approvals", "list", "--state", "standing")
 	expect.Contains(t, standing, a.ID)

@@ -136,7 +136,7 @@ type modelListener struct {
 	stream  bool
 }
 
-func (l modelListener) Say(delta string) {
+func (l modelListener) StreamText(delta string) {
 	if l.stream {
 		l.journal.StreamText(delta)
 	}

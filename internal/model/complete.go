@@ -25,8 +25,8 @@ const (
 
 // Listener receives a call's progress, and applies the budget and the leak check to it.
 type Listener interface {
-	// Say is given the reply's text as it arrives.
-	Say(delta string)
+	// StreamText is given the reply's text as it arrives.
+	StreamText(delta string)
 	// Notify reports a warning or a retry. After a retry, the text so far must be discarded.
 	Notify(ctx context.Context, kind run.NoticeKind, message string) error
 	// The gate reserves budget for each attempt, and charges it even if the attempt fails.
@@ -153,7 +153,7 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 			l.Charge(reservation, run.Usage{})
 			return run.Message{}, nil, err
 		}
-		message, usage, failure := m.attempt(ctx, req, body, l.Say)
+		message, usage, failure := m.attempt(ctx, req, body, l.StreamText)
 		l.Charge(reservation, usage)
 		if failure == nil {
 			message.Model = t.ref

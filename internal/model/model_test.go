@@ -63,7 +63,7 @@ type call struct {
 	onRetry  func()
 }
 
-func (c *call) Say(delta string) {
+func (c *call) StreamText(delta string) {
 	c.streamed += delta
 	if c.onSay != nil {
 		c.onSay()

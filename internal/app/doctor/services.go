@@ -50,7 +50,7 @@ func Search(c search.Client) Check {
 // unmetered lets a model call that belongs to no run skip the budget and the leak check.
 type unmetered struct{}
 
-func (unmetered) Say(string)                                           {}
+func (unmetered) StreamText(string)                                    {}
 func (unmetered) Charge(run.Reservation, run.Usage)                    {}
 func (unmetered) Notify(context.Context, run.NoticeKind, string) error { return nil }
 

@@ -10,11 +10,11 @@ import (
 	"crypto/subtle"
 	"encoding/hex"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
 )
@@ -162,11 +162,11 @@ func (s *Service) grant(ctx context.Context, digest string) (Grant, error) {
 	return grant, err
 }
 
-var tokenName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
+var tokenName = pattern.New(`[A-Za-z0-9][A-Za-z0-9_.-]*`, 1, 64)
 
 // Issue makes a token. The secret is not stored, and cannot be shown again.
 func (s *Service) Issue(ctx context.Context, name string, scopes []string) (t store.Token, secret string, err error) {
-	if !tokenName.MatchString(name) || name == rootName {
+	if !tokenName.Match(name) || name == rootName {
 		return t, "", run.Errorf(run.CodeInvalid, "a token's name is up to 64 letters, digits, dots, _ and -, and is not %q", rootName)
 	}
 	if len(scopes) == 0 || slices.ContainsFunc(scopes, func(s string) bool { return !slices.Contains(Scopes, Scope(s)) }) {

@@ -6,11 +6,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"reins/internal/base/pattern"
 )
 
 const (
@@ -23,11 +24,11 @@ const (
 	singleRunPrefix = "run:"
 )
 
-var agentID = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
+var agentID = pattern.New(`[a-z0-9][a-z0-9_-]*`, 1, 64)
 
 // CheckAgentID refuses an id that cannot be part of a session key.
 func CheckAgentID(id string) error {
-	if !agentID.MatchString(id) {
+	if !agentID.Match(id) {
 		return fmt.Errorf("%.80q is not an agent id: use up to 64 of a-z, 0-9, _ and -, starting with a letter or digit", id)
 	}
 	return nil

@@ -137,7 +137,7 @@ type translationListener struct {
 	onText func(string)
 }
 
-func (t translationListener) Say(delta string) { t.onText(delta) }
+func (t translationListener) StreamText(delta string) { t.onText(delta) }
 
 func (translationListener) Notify(context.Context, run.NoticeKind, string) error { return nil }
 

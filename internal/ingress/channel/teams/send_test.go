@@ -74,12 +74,12 @@ func TestReachingPeople(t *testing.T) {
 
 	// The owner installs the app for somebody else.
 	h.deliver(h.hello())
-	installed := h.fake.Activity(channeltest.Incoming{From: teamstest.Stranger})
+	installed := h.fake.Activity(channeltest.Incoming{From: teamstest.UnknownSender})
 	installed["type"] = "installationUpdate"
 	installed["from"] = h.hello()["from"]
 	h.deliver(installed)
 	for _, to := range []string{
-		"user:" + teamstest.Owner, "user:" + teamstest.Member(teamstest.Owner), "conversation:" + teamstest.Chat(teamstest.Stranger),
+		"user:" + teamstest.Owner, "user:" + teamstest.Member(teamstest.Owner), "conversation:" + teamstest.Chat(teamstest.UnknownSender),
 	} {
 		expect.Equal(t, to, h.sendText(to), nil)
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // sendMarkdown sends Markdown to a group, where the fake checks the nesting and the mentions.
-func sendMarkdown(t *testing.T, fake *telegramtest.Server, markdown string) {
+func sendMarkdown(t *testing.T, fake *telegramtest.Fake, markdown string) {
 	t.Helper()
 	a := openAdapter(t, fake.URL)
 	for _, piece := range a.Traits().Format.Render(markdown) {

@@ -54,7 +54,7 @@ func (f *Fake) serveCreateConversation(w http.ResponseWriter, r *http.Request) {
 		badArgument("A chat needs the bot and one member.").write(w)
 	case body.Get("channelData.tenant.id").Str != Tenant:
 		badArgument("The tenant is missing or unknown.").write(w)
-	case !slices.Contains([]string{Owner, Guest, Stranger}, person):
+	case !slices.Contains([]string{Owner, Guest, UnknownSender}, person):
 		apiError{http.StatusForbidden, "ForbiddenOperationException", "Bot is not installed in user's personal scope"}.write(w)
 	default:
 		channeltest.WriteJSON(w, http.StatusCreated, Object{"id": Chat(person)})

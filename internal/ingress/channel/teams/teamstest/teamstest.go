@@ -27,9 +27,9 @@ const (
 	Password = "Tq18Q~teams-secret.for_tests+5d1e/c7"
 	Tenant   = "7e4a47aa-1111-4222-8333-444455556666"
 
-	Owner    = "aaaaaaaa-0000-4000-8000-000000000001"
-	Guest    = "bbbbbbbb-0000-4000-8000-000000000002"
-	Stranger = "cccccccc-0000-4000-8000-000000000003"
+	Owner         = "aaaaaaaa-0000-4000-8000-000000000001"
+	Guest         = "bbbbbbbb-0000-4000-8000-000000000002"
+	UnknownSender = "cccccccc-0000-4000-8000-000000000003"
 
 	Team      = "19:TeAm0001@thread.tacv2"
 	Channel   = "19:ChAnNeL1@thread.tacv2" // of Team
@@ -104,7 +104,7 @@ func (f *Fake) Settings() string {
 // Fixture implements channeltest.Service.
 func (f *Fake) Fixture() channeltest.Fixture {
 	return channeltest.Fixture{
-		Owner: Owner, Guest: Guest, UnknownSender: Stranger, Group: Channel, OtherGroup: GroupChat, Thread: "1690000000000",
+		Owner: Owner, Guest: Guest, UnknownSender: UnknownSender, Group: Channel, OtherGroup: GroupChat, Thread: "1690000000000",
 		OwnerTarget: "user:" + Owner, GroupTarget: "conversation:" + Channel, Secret: Password, Typing: true, Connectionless: true,
 	}
 }

@@ -32,20 +32,20 @@ func (e Entity) contains(o Entity) bool { return e.Offset <= o.Offset && o.end()
 func (e Entity) isCode() bool           { return e.Type == "code" || e.Type == "pre" }
 
 // RefuseOnce makes the next call of a send method fail with a 400.
-func (s *Server) RefuseOnce(method, description string) {
+func (s *Fake) RefuseOnce(method, description string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.refuse[method] = description
 }
 
 // Calls returns the requests that created messages.
-func (s *Server) Calls() []Call {
+func (s *Fake) Calls() []Call {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.calls)
 }
 
-func (s *Server) send(r *http.Request, method string, params map[string]string) (any, *failure) {
+func (s *Fake) send(r *http.Request, method string, params map[string]string) (any, *failure) {
 	sent := channeltest.Sent{Chat: params["chat_id"], Thread: params["message_thread_id"]}
 	call := Call{Method: method}
 	f := s.checkDestination(method, sent)
@@ -77,7 +77,7 @@ func (s *Server) send(r *http.Request, method string, params map[string]string) 
 var chatID = regexp.MustCompile(`^(-?\d+|@\w+)$`)
 
 // checkDestination validates a message's chat and topic, after applying RefuseOnce.
-func (s *Server) checkDestination(method string, sent channeltest.Sent) *failure {
+func (s *Fake) checkDestination(method string, sent channeltest.Sent) *failure {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch description := s.refuse[method]; {
@@ -94,7 +94,7 @@ func (s *Server) checkDestination(method string, sent channeltest.Sent) *failure
 	return nil
 }
 
-func (s *Server) readText(params map[string]string, sent *channeltest.Sent, call *Call) *failure {
+func (s *Fake) readText(params map[string]string, sent *channeltest.Sent, call *Call) *failure {
 	sent.Text = params["text"]
 	var keyboard struct {
 		Rows [][]map[string]string `json:"inline_keyboard"`

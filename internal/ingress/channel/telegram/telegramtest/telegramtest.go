@@ -28,8 +28,8 @@ var fixture = channeltest.Fixture{
 
 type object = map[string]any
 
-// Server is the fake Bot API. The fixture's Group is a forum.
-type Server struct {
+// Fake is the fake Bot API. The fixture's Group is a forum.
+type Fake struct {
 	channeltest.Recorder
 	URL string
 	t   testing.TB
@@ -55,8 +55,8 @@ type Call struct {
 }
 
 // New starts a fake.
-func New(t testing.TB) *Server {
-	s := &Server{
+func New(t testing.TB) *Fake {
+	s := &Fake{
 		t: t, bot: BotID, lastID: 800000000, changed: make(chan struct{}),
 		files: map[string][]byte{}, presses: map[string]bool{}, moved: map[string]int64{}, refuse: map[string]string{},
 	}
@@ -65,13 +65,13 @@ func New(t testing.TB) *Server {
 }
 
 // Settings implements channeltest.Service.
-func (s *Server) Settings() string { return fmt.Sprintf("token: %q, api_url: %q", Token, s.URL) }
+func (s *Fake) Settings() string { return fmt.Sprintf("token: %q, api_url: %q", Token, s.URL) }
 
 // Fixture implements channeltest.Service.
-func (s *Server) Fixture() channeltest.Fixture { return fixture }
+func (s *Fake) Fixture() channeltest.Fixture { return fixture }
 
 // SetBotID makes the token belong to another bot.
-func (s *Server) SetBotID(bot int64) {
+func (s *Fake) SetBotID(bot int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.bot = bot
@@ -88,7 +88,7 @@ func badRequest(format string, args ...any) *failure {
 	return &failure{code: 400, description: "Bad Request: " + fmt.Sprintf(format, args...)}
 }
 
-func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+func (s *Fake) serve(w http.ResponseWriter, r *http.Request) {
 	path, isFile := strings.CutPrefix(r.URL.Path, "/file")
 	token, rest, _ := strings.Cut(strings.TrimPrefix(path, "/bot"), "/")
 	var result any
@@ -139,7 +139,7 @@ func parameters(r *http.Request) map[string]string {
 	return params
 }
 
-func (s *Server) call(r *http.Request, method string, params map[string]string) (any, *failure) {
+func (s *Fake) call(r *http.Request, method string, params map[string]string) (any, *failure) {
 	switch method {
 	case "getMe":
 		s.mu.Lock()
@@ -178,7 +178,7 @@ func (s *Server) call(r *http.Request, method string, params map[string]string) 
 	return nil, &failure{code: 404, description: "Not Found"}
 }
 
-func (s *Server) file(id string) []byte {
+func (s *Fake) file(id string) []byte {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.files[id]

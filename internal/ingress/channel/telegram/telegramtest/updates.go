@@ -20,7 +20,7 @@ type update struct {
 }
 
 // Push delivers an update with one field, whose value is JSON.
-func (s *Server) Push(field, value string) {
+func (s *Fake) Push(field, value string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lastID++
@@ -28,18 +28,18 @@ func (s *Server) Push(field, value string) {
 	s.wake()
 }
 
-func (s *Server) push(field string, value object) {
+func (s *Fake) push(field string, value object) {
 	data, _ := json.Marshal(value)
 	s.Push(field, string(data))
 }
 
-func (s *Server) wake() {
+func (s *Fake) wake() {
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
 
 // Unacknowledged returns the number of unacknowledged updates and of unanswered button presses.
-func (s *Server) Unacknowledged() (updates, presses int) {
+func (s *Fake) Unacknowledged() (updates, presses int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, answered := range s.presses {
@@ -51,13 +51,13 @@ func (s *Server) Unacknowledged() (updates, presses int) {
 }
 
 // SetWebhook gives the bot a webhook, which rules out polling.
-func (s *Server) SetWebhook() {
+func (s *Fake) SetWebhook() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.webhook = true
 }
 
-func (s *Server) getUpdates(ctx context.Context, params map[string]string) (any, *failure) {
+func (s *Fake) getUpdates(ctx context.Context, params map[string]string) (any, *failure) {
 	offset, _ := strconv.ParseInt(params["offset"], 10, 64)
 	seconds, _ := strconv.Atoi(params["timeout"])
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second)
@@ -119,7 +119,7 @@ func message(id int, from, in int64) object {
 }
 
 // Deliver implements channeltest.Service.
-func (s *Server) Deliver(in channeltest.Incoming) {
+func (s *Fake) Deliver(in channeltest.Incoming) {
 	if in.FromSelf {
 		return // a bot is never given its own messages
 	}
@@ -149,7 +149,7 @@ func (s *Server) Deliver(in channeltest.Incoming) {
 }
 
 // storeFile keeps a file for download, and adds its id and size to its description.
-func (s *Server) storeFile(data []byte, file object) object {
+func (s *Fake) storeFile(data []byte, file object) object {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	id := fmt.Sprint("file_", len(s.files))
@@ -159,7 +159,7 @@ func (s *Server) storeFile(data []byte, file object) object {
 }
 
 // DeliverMalformed implements channeltest.Service.
-func (s *Server) DeliverMalformed() {
+func (s *Fake) DeliverMalformed() {
 	s.Push("message", `"text"`)
 	s.Push("message", `{"message_id":"one","chat":[]}`)
 	s.Push("message", `{"message_id":1,"text":"from nobody"}`)
@@ -167,7 +167,7 @@ func (s *Server) DeliverMalformed() {
 }
 
 // Press implements channeltest.ButtonPresser.
-func (s *Server) Press(person string, on channeltest.Sent, label string) {
+func (s *Fake) Press(person string, on channeltest.Sent, label string) {
 	s.mu.Lock()
 	id := fmt.Sprint(4000000000000000000 + len(s.presses))
 	s.presses[id] = false
@@ -178,7 +178,7 @@ func (s *Server) Press(person string, on channeltest.Sent, label string) {
 }
 
 // Upgrade makes a group a supergroup, which has another id.
-func (s *Server) Upgrade(group, supergroup string) {
+func (s *Fake) Upgrade(group, supergroup string) {
 	s.mu.Lock()
 	s.moved[group] = parseID(supergroup)
 	s.mu.Unlock()
