@@ -68,7 +68,8 @@ linters:
           deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
           allow: [reins/internal/base, reins/internal/core, reins/internal/model, reins/internal/host, reins/internal/wire, reins/internal/guard, reins/internal/agent]
         ingress:
-          files: ["**/internal/ingress/**", "!$test"]
+          # The fake chat services are test code, in folders such as discordtest.
+          files: ["**/internal/ingress/**", "!**/channel/**/*test/*.go", "!**/channel/*test/*.go", "!$test"]
           list-mode: lax
           deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
           allow: [reins/client, reins/internal/base, reins/internal/core, reins/internal/model, reins/internal/host, reins/internal/wire, reins/internal/guard, reins/internal/ingress]
