@@ -10,36 +10,39 @@ import (
 )
 
 const (
-	reply = "Done, and nothing else needs your attention."
-	stamp = `"id":"chatcmpl-1","created":1,"model":"instant"`
-	usage = `"usage":{"prompt_tokens":500,"completion_tokens":10,"total_tokens":510}`
-	chunk = `data: {` + stamp + `,"object":"chat.completion.chunk",`
+	reply            = "Done, and nothing else needs your attention."
+	completionFields = `"id":"chatcmpl-1","created":1,"model":"instant"`
+	usageField       = `"usage":{"prompt_tokens":500,"completion_tokens":10,"total_tokens":510}`
+	chunkPrefix      = `data: {` + completionFields + `,"object":"chat.completion.chunk",`
 
-	wholeAnswer = `{` + stamp + `,"object":"chat.completion","choices":[{"index":0,"finish_reason":"stop",` +
-		`"message":{"role":"assistant","content":"` + reply + `"}}],` + usage + `}`
-	streamedAnswer = chunk + `"choices":[{"index":0,"delta":{"role":"assistant","content":"` + reply + `"}}]}` + "\n\n" +
-		chunk + `"choices":[{"index":0,"delta":{},"finish_reason":"stop"}]}` + "\n\n" +
-		chunk + `"choices":[],` + usage + "}\n\ndata: [DONE]\n\n"
+	wholeAnswer = `{` + completionFields + `,"object":"chat.completion","choices":[{"index":0,"finish_reason":"stop",` +
+		`"message":{"role":"assistant","content":"` + reply + `"}}],` + usageField + `}`
+	streamedAnswer = chunkPrefix + `"choices":[{"index":0,"delta":{"role":"assistant","content":"` + reply + `"}}]}` + "\n\n" +
+		chunkPrefix + `"choices":[{"index":0,"delta":{},"finish_reason":"stop"}]}` + "\n\n" +
+		chunkPrefix + `"choices":[],` + usageField + "}\n\ndata: [DONE]\n\n"
 )
 
-// model is an OpenAI chat API that answers at once. It parses nothing, since it
-// shares the machine with what is measured.
-type model struct {
+// fakeModel is an OpenAI chat API that answers at once. It does not parse requests, because it
+// shares the processors with the gateway being measured.
+type fakeModel struct {
 	*httptest.Server
 	lastRequest atomic.Int64 // in bytes
 }
 
-func newModel() *model {
-	m, buffers := &model{}, sync.Pool{New: func() any { return new(bytes.Buffer) }}
+func newFakeModel() *fakeModel {
+	m := &fakeModel{}
+	buffers := sync.Pool{New: func() any { return new(bytes.Buffer) }}
 	m.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body := buffers.Get().(*bytes.Buffer)
 		defer buffers.Put(body)
 		body.Reset()
 		size, _ := body.ReadFrom(r.Body)
 		m.lastRequest.Store(size)
-		kind, answer := "application/json", wholeAnswer
+		kind := "application/json"
+		answer := wholeAnswer
 		if bytes.Contains(body.Bytes(), []byte(`"stream":true`)) {
-			kind, answer = "text/event-stream", streamedAnswer
+			kind = "text/event-stream"
+			answer = streamedAnswer
 		}
 		w.Header().Set("Content-Type", kind)
 		_, _ = io.WriteString(w, answer)
@@ -47,4 +50,4 @@ func newModel() *model {
 	return m
 }
 
-func (m *model) api() string { return m.URL + "/v1" }
+func (m *fakeModel) baseURL() string { return m.URL + "/v1" }

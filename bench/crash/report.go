@@ -14,18 +14,19 @@ import (
 // maxShown is how many of one check's violations are printed.
 const maxShown = 200
 
-// summary says what was done, and how much of it the faults really hit.
+// summary describes the load, the faults, and how many runs the faults interrupted.
 func summary(e *evidence, faults map[string]int, took time.Duration) string {
 	var b strings.Builder
 	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	line := func(name string, value any) { _, _ = fmt.Fprintf(w, "%s\t%v\n", name, value) }
 
-	ends, hits := map[kind]map[string]int{}, map[string]int{}
+	ends := map[kind]map[string]int{}
+	hits := map[string]int{}
 	for _, m := range mix {
 		ends[m.kind] = map[string]int{}
 	}
-	for t, r := range e.played {
-		ends[t.kind][r.end().how()]++
+	for t, r := range e.ticketRuns {
+		ends[t.kind][r.end().reason()]++
 		hits["side effects"] += t.effects[0] + t.effects[1]
 		if t.twice {
 			hits["keys repeated on purpose"]++
@@ -36,10 +37,10 @@ func summary(e *evidence, faults map[string]int, took time.Duration) string {
 	}
 	line("runs", fmt.Sprintf("%d in %s", len(e.records), took.Round(time.Second)))
 	for _, m := range mix {
-		line("  "+string(m.kind), tally(ends[m.kind]))
+		line("  "+string(m.kind), formatCounts(ends[m.kind]))
 	}
-	line(kill.name, faults[kill.name]+faults[longDeath.name]+faults[blackout.name])
-	for _, f := range append([]fault{longDeath, blackout}, others...) {
+	line(kill.name, faults[kill.name]+faults[longKill.name]+faults[killAll.name])
+	for _, f := range append([]fault{longKill, killAll}, otherFaults...) {
 		if faults[f.name] > 0 {
 			line(f.name, faults[f.name])
 		}
@@ -49,24 +50,25 @@ func summary(e *evidence, faults map[string]int, took time.Duration) string {
 	if of != nil {
 		line("longest takeover", fmt.Sprintf("%s, of %s", longest, of))
 	}
-	line("seen", tally(hits))
+	line("seen", formatCounts(hits))
 	line("audit entries", len(e.audit))
 	if len(e.refusals) > 0 {
-		line("refusals that were tried again", tally(e.refusals))
+		line("refusals that were tried again", formatCounts(e.refusals))
 	}
 	_ = w.Flush()
 	return b.String()
 }
 
-// takeovers measures from a run's last event before a fault to its resume. That
-// is a little more than the time from the fault itself.
-func (e *evidence) takeovers() (resumes int, longest time.Duration, of *record) {
+// takeovers counts resumes, and finds the longest gap between a resume and the event before it.
+// That gap is slightly longer than the time since the fault.
+func (e *evidence) takeovers() (resumes int, longest time.Duration, of *runRecord) {
 	for _, r := range e.records {
 		for i, ev := range r.events {
 			if i > 0 && ev.stream == client.StreamLifecycle && ev.phase == "resume" {
 				resumes++
 				if gap := time.Duration(ev.at-r.events[i-1].at) * time.Millisecond; gap > longest {
-					longest, of = gap, r
+					longest = gap
+					of = r
 				}
 			}
 		}
@@ -74,7 +76,7 @@ func (e *evidence) takeovers() (resumes int, longest time.Duration, of *record) 
 	return resumes, longest, of
 }
 
-func tally(counts map[string]int) string {
+func formatCounts(counts map[string]int) string {
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprint(counts[name], " ", name))
@@ -82,8 +84,8 @@ func tally(counts map[string]int) string {
 	return strings.Join(parts, ", ")
 }
 
-// conclude prints the violations, and returns errFound if there are any.
-func conclude(found []violation) error {
+// printViolations prints the violations, and returns errViolations if there are any.
+func printViolations(found []violation) error {
 	if len(found) == 0 {
 		fmt.Println("no violations")
 		return nil
@@ -95,6 +97,6 @@ func conclude(found []violation) error {
 			fmt.Printf("VIOLATION %s: %s\n", v.check, v.text)
 		}
 	}
-	fmt.Println("violations:", tally(counts))
-	return errFound
+	fmt.Println("violations:", formatCounts(counts))
+	return errViolations
 }

@@ -1,6 +1,6 @@
-// Package hardship tests the built binary on a failing database, and under clients that
-// send too much or read nothing. With REINS_HARDSHIP=full, and without the race detector,
-// the crowds are of full size, and the gateway is capped at 512 MiB.
+// Package hardship tests the built binary on a failing database, and under clients that send too
+// much or read nothing. With REINS_HARDSHIP=full the tests use many more clients, and cap the
+// gateway's memory at 512 MiB. Run that mode without the race detector.
 package hardship
 
 import (
@@ -22,32 +22,34 @@ func TestMain(m *testing.M) { reinstest.Main(m) }
 
 var full = os.Getenv("REINS_HARDSHIP") == "full"
 
-func size(quick, whole int) int {
+func scaled(quick, original int) int {
 	if full {
-		return whole
+		return original
 	}
 	return quick
 }
 
-// serveAfter starts the gateway by a command that ends in sh, once that has run a line.
-func serveAfter(g *reinstest.Gateway, line string, wrapper ...string) *reinstest.Gateway {
+// startAfterShell starts the gateway from a shell that first runs line. wrapper, if given, is a
+// command that runs the shell.
+func startAfterShell(g *reinstest.Gateway, line string, wrapper ...string) *reinstest.Gateway {
 	cmd := g.Command("serve")
 	cmd.Args = append(append(wrapper, "sh", "-c", line+` && exec "$0" "$@"`), cmd.Args...)
 	cmd.Path, cmd.Err = exec.LookPath(cmd.Args[0])
 	return g.StartCommand(cmd)
 }
 
-// capped starts a gateway that dies if it maps over 512 MiB of memory.
-func capped(t *testing.T, yaml string) *reinstest.Gateway {
+// startCapped starts a gateway. In full mode, the gateway dies if it allocates over 512 MiB.
+func startCapped(t *testing.T, yaml string) *reinstest.Gateway {
 	if !full {
 		t.Parallel()
 		return reinstest.New(t, yaml).Start()
 	}
-	return serveAfter(reinstest.New(t, yaml), "ulimit -d 524288")
+	return startAfterShell(reinstest.New(t, yaml), "ulimit -d 524288")
 }
 
-// stayedWithinCap counts the mapped binary too, which the cap does not.
-func stayedWithinCap(t *testing.T, g *reinstest.Gateway) {
+// requirePeakWithinCap checks peak RSS in full mode. That is stricter than the cap, because RSS
+// includes the mapped binary.
+func requirePeakWithinCap(t *testing.T, g *reinstest.Gateway) {
 	if !full {
 		return
 	}
@@ -57,18 +59,19 @@ func stayedWithinCap(t *testing.T, g *reinstest.Gateway) {
 	expect.Equal(t, "the peak is within the cap", kib < 512<<10, true)
 }
 
-func works(t *testing.T, g *reinstest.Gateway) {
+func requireRunSucceeds(t *testing.T, g *reinstest.Gateway) {
 	t.Helper()
 	expect.Equal(t, "an ordinary run", g.Run(client.RunRequest{Agent: "echo", Message: "still here"}).Output, "Echo: still here")
 }
 
-// dial sends some text on a connection that takes little before it is read.
+// dial sends text on a new connection with a small receive buffer, so that an unread response soon
+// blocks the gateway's writes.
 func dial(t *testing.T, g *reinstest.Gateway, text string) net.Conn {
 	t.Helper()
 	conn, err := net.Dial("tcp", strings.TrimPrefix(g.URL, "http://"))
 	expect.OK(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.(*net.TCPConn).SetReadBuffer(64 << 10)
-	_, _ = conn.Write([]byte(text)) // it may be turned out at once
+	_, _ = conn.Write([]byte(text)) // the gateway may close the connection at once
 	return conn
 }

@@ -4,11 +4,11 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 )
 
@@ -230,13 +230,11 @@ func anthropicBlocks(m run.Message, t target) []anthropicBlock {
 	return blocks
 }
 
-var plainName = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
-
-func isPlainName(s string) bool { return len(s) <= 64 && plainName.MatchString(s) }
+var plainName = pattern.New(`[a-zA-Z0-9_-]+`, 1, 64)
 
 // anthropicID replaces an id from another server that the API would refuse.
 func anthropicID(id string) string {
-	if isPlainName(id) {
+	if plainName.Match(id) {
 		return id
 	}
 	return hashedID(id)
@@ -247,18 +245,18 @@ func hashedID(id string) string { return fmt.Sprintf("call_%.12x", sha256.Sum256
 // toolName replaces an invalid tool name that a model made up, which the APIs would reject in the
 // history.
 func toolName(name string) string {
-	if isPlainName(name) {
+	if plainName.Match(name) {
 		return name
 	}
 	return "unknown_tool"
 }
 
-func (w anthropicCodec) decode(r *reply, data gjson.Result) error {
+func (c anthropicCodec) decode(r *reply, data gjson.Result) error {
 	switch data.Get("type").Str {
 	case "message": // not streamed
-		w.readUsage(r, data)
+		c.readUsage(r, data)
 		for i, block := range data.Get("content").Array() {
-			p := w.openBlock(r, int64(i), block)
+			p := c.openBlock(r, int64(i), block)
 			if p.kind == run.BlockToolCall {
 				r.write(p, block.Get("input").Raw)
 			}
@@ -266,9 +264,9 @@ func (w anthropicCodec) decode(r *reply, data gjson.Result) error {
 		r.stop = anthropicStop(data.Get("stop_reason").Str)
 		r.done = true
 	case "message_start":
-		w.readUsage(r, data.Get("message"))
+		c.readUsage(r, data.Get("message"))
 	case "content_block_start":
-		w.openBlock(r, data.Get("index").Int(), data.Get("content_block"))
+		c.openBlock(r, data.Get("index").Int(), data.Get("content_block"))
 	case "content_block_delta":
 		index := data.Get("index").Int()
 		delta := data.Get("delta")
@@ -281,7 +279,7 @@ func (w anthropicCodec) decode(r *reply, data gjson.Result) error {
 		p.signature += signature
 		r.size += len(signature)
 	case "message_delta":
-		w.readUsage(r, data)
+		c.readUsage(r, data)
 		r.stop = anthropicStop(data.Get("delta.stop_reason").Str)
 	case "message_stop":
 		r.done = true

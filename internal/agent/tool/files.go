@@ -197,7 +197,7 @@ func (f fileTools) search(in searchInput) (Plan, error) {
 	return f.planOnPath(in.Path, run.ActionReadFile, "search", in.Pattern, func(ctx context.Context, w Folder, p workspace.Path) (string, error) {
 		skipped := 0
 		readable := func(file workspace.Path) bool {
-			ok := f.covers(run.Intent{Action: run.ActionReadFile, Tool: searchFiles.Name, Path: string(p)}, string(file))
+			ok := f.covers(run.Intent{Action: run.ActionReadFile, Tool: searchFiles().Name, Path: string(p)}, string(file))
 			if !ok {
 				skipped++
 			}
@@ -270,7 +270,7 @@ type filteredFolder struct {
 	who audience.Audience
 }
 
-func (s filteredFolder) List(ctx context.Context, dir workspace.Path, recursive bool) ([]workspace.Entry, bool, error) {
-	entries, more, err := s.Folder.List(ctx, dir, recursive)
-	return slices.DeleteFunc(entries, func(e workspace.Entry) bool { return s.who.Hides(string(e.Path)) }), more, err
+func (f filteredFolder) List(ctx context.Context, dir workspace.Path, recursive bool) ([]workspace.Entry, bool, error) {
+	entries, more, err := f.Folder.List(ctx, dir, recursive)
+	return slices.DeleteFunc(entries, func(e workspace.Entry) bool { return f.who.Hides(string(e.Path)) }), more, err
 }

@@ -8,13 +8,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"reins/internal/app/datadir"
 	"reins/internal/core/run"
@@ -215,7 +213,9 @@ func (f *Folder) renderYAML() string {
 		f.addNote("gateway.bind: Reins listens on this machine only, until you change listen")
 	}
 	if token := f.gatewayToken(); token != "" {
-		d.section("The same token, so that your clients still connect.", "auth", map[string]string{"token": token})
+		d.section("The same token, so that your clients still connect.", "auth", struct {
+			Token string `json:"token"`
+		}{token})
 	}
 	transcription := f.mapTranscription()
 	d.section("The services that models come from.", "providers", f.providers)
@@ -301,21 +301,4 @@ func resolveLinks(path string) string {
 		return filepath.Join(resolveLinks(parent), filepath.Base(path))
 	}
 	return path
-}
-
-func readFile(path string, limit int) (data []byte, modTime time.Time, err error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, modTime, err
-	}
-	defer func() { _ = f.Close() }()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, modTime, err
-	}
-	data, err = io.ReadAll(io.LimitReader(f, int64(limit)+1))
-	if len(data) > limit {
-		return nil, modTime, fmt.Errorf("%s is over the limit of %d MiB", path, limit>>20)
-	}
-	return data, info.ModTime(), err
 }

@@ -223,10 +223,12 @@ func (a *adapter) directChannel(ctx context.Context, user string) (string, error
 		return id, nil
 	}
 	var info channelInfo
-	body := map[string]string{"recipient_id": user}
+	body := struct {
+		Recipient string `json:"recipient_id"`
+	}{user}
 	if err := a.api.call(ctx, http.MethodPost, discordgo.EndpointUserChannels("@me"), body, &info); err != nil {
 		return "", err
-	} else if !snowflakePattern.MatchString(info.ID) {
+	} else if !snowflakePattern.Match(info.ID) {
 		return "", errNoID
 	}
 	a.directChannels.Set(user, info.ID)
@@ -244,7 +246,7 @@ func (a *adapter) threadParent(ctx context.Context, id string) (string, error) {
 	}
 	if !(&discordgo.Channel{Type: info.Type}).IsThread() {
 		info.Parent = ""
-	} else if !snowflakePattern.MatchString(info.Parent) {
+	} else if !snowflakePattern.Match(info.Parent) {
 		return "", errNoID
 	}
 	a.threadParents.Set(id, info.Parent)

@@ -3,6 +3,7 @@ package telegram
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"regexp"
 	"strconv"
@@ -43,11 +44,11 @@ func (s Settings) Open(env channel.Env) (channel.Adapter, error) {
 		return nil, err
 	}
 	// The token is in every URL, and a redirect would leak it in the Referer header.
-	return &adapter{api: api{client: channel.WithoutRedirects(env.HTTP), base: base, token: token}, state: env.State}, nil
+	return &adapter{apiClient: apiClient{client: channel.WithoutRedirects(env.HTTP), baseURL: base, token: token}, state: env.State}, nil
 }
 
 type adapter struct {
-	api
+	apiClient
 	state channel.StateStore
 }
 
@@ -103,3 +104,12 @@ func parseDestination(to channel.Address) (d destination, err error) {
 }
 
 func (d destination) isGroupOrChannel() bool { return strings.IndexAny(d.Chat, "-@") == 0 }
+
+// Probe implements channel.Prober. It does not poll, which would cut off a running gateway's poll.
+func (a *adapter) Probe(ctx context.Context) (string, error) {
+	me, err := a.getMe(ctx)
+	if err != nil {
+		return "", err
+	}
+	return "Telegram takes the token of @" + me.Username, nil
+}
