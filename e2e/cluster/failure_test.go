@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/core/store"
 	"reins/internal/core/store/storetest"
 	"reins/internal/ingress/channel/channeltest"
 	"reins/internal/ingress/channel/telegram/telegramtest"
@@ -15,10 +16,14 @@ import (
 )
 
 func TestASilentNodesWorkMovesAndItWritesNothingStale(t *testing.T) {
+	eachConnection(t, testSilentNode)
+}
+
+func testSilentNode(t *testing.T, db store.Options) {
 	t.Parallel()
 	chat := telegramtest.New(t)
 	owner := chat.Fixture().Owner
-	c := newTestCluster(t, "", fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), owner))
+	c := newTestClusterOn(t, db, "", fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), owner))
 	a := c.startNode("a")
 	blocked := c.submitBlocked(a, client.RunRequest{SessionKey: "s"})
 	next := submit(t, a, client.RunRequest{SessionKey: "s", Message: "next"})

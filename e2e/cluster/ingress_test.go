@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/core/store"
 	"reins/internal/ingress/channel/channeltest"
 	"reins/internal/ingress/channel/telegram/telegramtest"
 	"reins/internal/testkit/expect"
@@ -18,13 +19,15 @@ import (
 )
 
 // Each subtest asks node b about a run, agent or connection that node a holds.
-func TestAnyNodeAnswersForAnyOther(t *testing.T) {
+func TestAnyNodeAnswersForAnyOther(t *testing.T) { eachConnection(t, testAnyNodeAnswersForAnyOther) }
+
+func testAnyNodeAnswersForAnyOther(t *testing.T, db store.Options) {
 	t.Parallel()
 	dispatched := make(chan struct{}, 1)
 	hook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { dispatched <- struct{}{} }))
 	defer hook.Close()
 	chat := telegramtest.New(t)
-	c := newTestCluster(t, fmt.Sprintf(`  hook: {runtime: webhook, webhook_url: %q, node: a}
+	c := newTestClusterOn(t, db, fmt.Sprintf(`  hook: {runtime: webhook, webhook_url: %q, node: a}
   pull: {runtime: local}
   far: {runtime: echo, runner: laptop}
   poor: {budget: {daily_usd: 0.05}}`, hook.URL), fmt.Sprintf("channels:\n  telegram: {%s, owner: %q}", chat.Settings(), chat.Fixture().Owner))

@@ -36,8 +36,19 @@ type testCluster struct {
 const token = "the-token-that-all-nodes-share"
 
 func newTestCluster(t *testing.T, agents, more string) *testCluster {
+	return newTestClusterOn(t, storetest.Postgres(t), agents, more)
+}
+
+// eachConnection runs a test on a database that is reached directly, and on one behind pgbouncer.
+func eachConnection(t *testing.T, test func(*testing.T, store.Options)) {
+	t.Parallel()
+	t.Run("direct", func(t *testing.T) { test(t, storetest.Postgres(t)) })
+	t.Run("pooled", func(t *testing.T) { test(t, storetest.Pooled(t, storetest.Postgres(t))) })
+}
+
+func newTestClusterOn(t *testing.T, db store.Options, agents, more string) *testCluster {
 	gate := make(chan struct{})
-	c := &testCluster{t: t, db: storetest.Postgres(t), release: sync.OnceFunc(func() { close(gate) })}
+	c := &testCluster{t: t, db: db, release: sync.OnceFunc(func() { close(gate) })}
 	c.model = modeltest.New(t, func(req modeltest.Request) modeltest.Turn {
 		text := req.Last().Text()
 		switch word := text[strings.LastIndexAny(text, " \n")+1:]; {

@@ -39,6 +39,10 @@ func testOutage(t *testing.T, yaml, cause string, start func(*reinstest.Gateway)
 	expect.Contains(t, refusal, `"storage"`, cause)
 	_, metrics := g.HTTP("GET", "/metrics", "")
 	expect.Lacks(t, metrics, "reins_storage_failures_total 0")
+	reinstest.Until(t, "it says that it is not ready", func() bool {
+		status, _ := g.HTTP("GET", "/readyz", "")
+		return status == http.StatusServiceUnavailable
+	})
 
 	fix()
 	ended, err := g.Client.Wait(t.Context(), acked.ID)
@@ -51,8 +55,8 @@ func testOutage(t *testing.T, yaml, cause string, start func(*reinstest.Gateway)
 	expect.Equal(t, "ready", status, http.StatusOK)
 }
 
-func TestAFullDisk(t *testing.T) {
-	t.Parallel()
+// startOnSmallDisk starts a gateway whose data folder holds 8 MiB.
+func startOnSmallDisk(t *testing.T, g *reinstest.Gateway) {
 	namespace := []string{"unshare", "--user", "--map-root-user", "--mount"}
 	if out, err := exec.Command(namespace[0], append(namespace[1:], "mount", "-t", "tmpfs", "tmpfs", t.TempDir())...).CombinedOutput(); err != nil {
 		if os.Getenv("CI") != "" {
@@ -60,13 +64,37 @@ func TestAFullDisk(t *testing.T) {
 		}
 		t.Skipf("this needs unshare, and user namespaces: %v %s", err, out)
 	}
-	testOutage(t, "", "disk is full", func(g *reinstest.Gateway) {
-		startAfterShell(g, "mkdir data && mount -t tmpfs -o size=8m tmpfs data", namespace...)
-	}, func(g *reinstest.Gateway) func() {
-		filler := fmt.Sprintf("/proc/%d/root%s/filler", g.Process().Pid, g.DataDir)
-		expect.Contains(t, fmt.Sprint(os.WriteFile(filler, make([]byte, 8<<20), 0o600)), "no space left")
-		return func() { expect.OK(t, os.Remove(filler)) }
-	})
+	startAfterShell(g, "mkdir data && mount -t tmpfs -o size=8m tmpfs data", namespace...)
+}
+
+func fillDisk(t *testing.T, g *reinstest.Gateway) (free func()) {
+	filler := fmt.Sprintf("/proc/%d/root%s/filler", g.Process().Pid, g.DataDir)
+	expect.Contains(t, fmt.Sprint(os.WriteFile(filler, make([]byte, 8<<20), 0o600)), "no space left")
+	return func() { expect.OK(t, os.Remove(filler)) }
+}
+
+func TestAFullDisk(t *testing.T) {
+	t.Parallel()
+	testOutage(t, "", "disk is full", func(g *reinstest.Gateway) { startOnSmallDisk(t, g) }, func(g *reinstest.Gateway) func() { return fillDisk(t, g) })
+}
+
+func TestACancelStopsTheWorkWhileTheDiskIsFull(t *testing.T) {
+	t.Parallel()
+	model := modeltest.New(t, modeltest.Sequence(modeltest.Turn{Hold: make(chan struct{})}))
+	g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL))
+	startOnSmallDisk(t, g)
+	active := expect.Must(g.Client.Submit(t.Context(), client.RunRequest{Message: "go"}))
+	reinstest.Until(t, "the model is asked", func() bool { return len(model.Requests()) == 1 })
+
+	free := fillDisk(t, g)
+	status, answer := g.HTTP("POST", "/api/runs/"+active.ID+"/cancel", "")
+	expect.Equal(t, answer, status, http.StatusServiceUnavailable)
+	expect.Contains(t, answer, "has been stopped", "disk is full")
+	reinstest.Until(t, "the model call is abandoned", func() bool { return model.Requests()[0].Context.Err() != nil })
+
+	free()
+	expect.Equal(t, "state", expect.Must(g.Client.Wait(t.Context(), active.ID)).State, client.Cancelled)
+	expect.Equal(t, "model calls", len(model.Requests()), 1)
 }
 
 func TestALockedDatabase(t *testing.T) {

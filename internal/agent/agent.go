@@ -105,6 +105,7 @@ func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error
 // it is the run's own; an earlier one is replaced by a placeholder.
 func (l *loop) sanitizeHistory(ctx context.Context) error {
 	withhold(l.history, run.CodeLeak)
+	withhold(l.history, run.CodeCrashLoop)
 	for _, m := range l.history {
 		for i, b := range m.Blocks {
 			if m.Role != run.RoleUser || b.Type != run.BlockText {

@@ -16,3 +16,6 @@ func (s *Store) Claim(ctx context.Context, capacity Capacity) ([]*Claim, error) 
 		return c.claims, err
 	})
 }
+
+// SessionLockID is the number of the advisory lock that a write to a session holds.
+func SessionLockID(key string) int32 { return lockID(sessionLock(key)) }

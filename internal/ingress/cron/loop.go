@@ -52,7 +52,10 @@ func (sch *Scheduler) Run(ctx context.Context) {
 		}
 		until, err := sch.tick(ctx, follow)
 		if sch.shouldRetry(ctx, errors.Join(syncErr, err)) {
-			until = sch.now().Add(retryAfter)
+			// One schedule's failure must not delay the others.
+			if retryAt := sch.now().Add(retryAfter); until.IsZero() || retryAt.Before(until) {
+				until = retryAt
+			}
 		}
 		sch.sleep(ctx, until, settings)
 	}

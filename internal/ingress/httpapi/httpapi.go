@@ -50,6 +50,7 @@ var statuses = map[run.Code]int{
 	run.CodeConflict:     http.StatusConflict,
 	run.CodeTooLarge:     http.StatusRequestEntityTooLarge,
 	run.CodeQueueFull:    http.StatusTooManyRequests,
+	run.CodeDamaged:      http.StatusInternalServerError,
 	run.CodeInternal:     http.StatusInternalServerError,
 	run.CodeUnavailable:  http.StatusServiceUnavailable,
 	run.CodeStorage:      http.StatusServiceUnavailable,

@@ -32,10 +32,7 @@ func Postgres(t testing.TB) store.Options {
 	t.Helper()
 	server := os.Getenv("REINS_TEST_POSTGRES")
 	if server == "" {
-		if os.Getenv("CI") != "" {
-			t.Fatal("REINS_TEST_POSTGRES is not set")
-		}
-		t.Skip("set REINS_TEST_POSTGRES to a postgres:// URL to run this")
+		skipOutsideCI(t, "set REINS_TEST_POSTGRES to a postgres:// URL to run this")
 	}
 	u, err := url.Parse(server)
 	if err != nil {
@@ -60,6 +57,14 @@ func Postgres(t testing.TB) store.Options {
 	query.Set("application_name", schema)
 	u.RawQuery = query.Encode()
 	return store.Options{URL: u.String()}
+}
+
+func skipOutsideCI(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
 }
 
 // Open opens a store until the test ends.

@@ -76,6 +76,9 @@ func (c *managedChannel) nextAction(msg run.OutboxMessage) (work func(context.Co
 	fail := func(reason string) func(context.Context) error {
 		return func(ctx context.Context) error { return c.markFailed(ctx, msg, reason) }
 	}
+	if msg.Damaged {
+		return fail("the message is damaged in the database: discard it, and send it again"), due
+	}
 	if c.adapter == nil {
 		return fail(c.errNotConfigured().Error()), due
 	}
