@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"reins/bench/pgserver"
 	"reins/internal/testkit/reinstest"
 )
 
@@ -61,10 +62,10 @@ func mustGather(t *testing.T, h *harness) *evidence {
 }
 
 func TestThreeNodesOnPostgres(t *testing.T) {
-	if _, err := postgresBin(); err != nil && os.Getenv("CI") == "" {
+	if _, err := pgserver.FindBinaries(); err != nil && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
-	runShortForm(t, options{store: postgres, nodeCount: 3, kills: 4})
+	runShortForm(t, options{store: postgres, nodeCount: 3, kills: 4, roundTrip: time.Millisecond})
 }
 
 // Planted damage accumulates, so the test also requires that each check passes until its own damage

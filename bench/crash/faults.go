@@ -10,6 +10,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"reins/bench/child"
 )
 
 const (
@@ -176,30 +178,30 @@ func (in *injector) addTicketsOver(ctx context.Context, d time.Duration, tickets
 }
 
 func (in *injector) kill(_ context.Context, n *node) error {
-	n.stop(syscall.SIGKILL)
+	n.Stop(syscall.SIGKILL)
 	return in.startNode(n)
 }
 
 func (in *injector) killLong(ctx context.Context, n *node) error {
-	n.stop(syscall.SIGKILL)
+	n.Stop(syscall.SIGKILL)
 	in.addTicketsOver(ctx, overLease, in.ticketsPerAbsence)
 	return in.startNode(n)
 }
 
 func (in *injector) killAll(ctx context.Context, _ *node) error {
-	if err := in.postgres.kill(ctx); err != nil {
+	if err := in.postgres.Kill(ctx); err != nil {
 		return err
 	}
 	for _, n := range in.nodes {
-		n.stop(syscall.SIGKILL)
+		n.Stop(syscall.SIGKILL)
 	}
-	return in.postgres.start(ctx)
+	return in.postgres.Start(ctx)
 }
 
 func (in *injector) pause(ctx context.Context, n *node, d time.Duration, tickets int) error {
-	n.signal(syscall.SIGSTOP)
+	n.Signal(syscall.SIGSTOP)
 	in.addTicketsOver(ctx, d, tickets)
-	n.signal(syscall.SIGCONT)
+	n.Signal(syscall.SIGCONT)
 	return nil
 }
 
@@ -212,29 +214,29 @@ func (in *injector) pauseLong(ctx context.Context, n *node) error {
 }
 
 func (in *injector) restart(_ context.Context, n *node) error {
-	n.stop(syscall.SIGTERM)
-	if !n.cmd.ProcessState.Success() {
-		in.reportViolation(checkAlive, "%s answered SIGTERM with %v: %s", n.name, n.cmd.ProcessState, logTail(n.logFile()))
+	n.Stop(syscall.SIGTERM)
+	if !n.State().Success() {
+		in.reportViolation(checkAlive, "%s answered SIGTERM with %v: %s", n.name, n.State(), child.LogTail(n.logFile()))
 	}
 	return in.startNode(n)
 }
 
 func (in *injector) killDatabase(ctx context.Context, _ *node) error {
-	if err := in.postgres.kill(ctx); err != nil {
+	if err := in.postgres.Kill(ctx); err != nil {
 		return err
 	}
 	in.addTicketsOver(ctx, in.randomDuration(time.Second), in.ticketsPerFault)
-	return in.postgres.start(ctx)
+	return in.postgres.Start(ctx)
 }
 
 func (in *injector) restartDatabase(ctx context.Context, _ *node) error {
-	in.postgres.stop(syscall.SIGINT) // its fast shutdown
-	return in.postgres.start(ctx)
+	in.postgres.Stop(syscall.SIGINT) // its fast shutdown
+	return in.postgres.Start(ctx)
 }
 
 // pauseDatabase alternates between a pause longer than a lease and a short one.
 func (in *injector) pauseDatabase(ctx context.Context, _ *node) error {
-	signalAll, err := in.postgres.freeze(ctx)
+	signalAll, err := in.postgres.Freeze(ctx)
 	if err != nil {
 		return err
 	}

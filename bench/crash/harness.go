@@ -18,6 +18,8 @@ import (
 	"syscall"
 	"time"
 
+	"reins/bench/delay"
+	"reins/bench/pgserver"
 	"reins/client"
 	"reins/internal/core/run"
 	"reins/internal/ingress/channel/telegram/telegramtest"
@@ -30,13 +32,14 @@ const responseTimeout = 3 * time.Second
 type harness struct {
 	options
 	history
-	dir      string
-	nodes    []*node
-	postgres *postgresServer // nil on SQLite
-	db       database
-	client   *client.Client // through the balancer
-	fakesURL string         // the URL of the fakes
-	telegram *telegramtest.Server
+	dir         string
+	nodes       []*node
+	postgres    *pgserver.Server // nil on SQLite
+	databaseURL string           // as the nodes reach PostgreSQL
+	db          database
+	client      *client.Client // through the balancer
+	fakesURL    string         // the URL of the fakes
+	telegram    *telegramtest.Server
 
 	ctx        context.Context // ends the load and the fakes
 	stop       context.CancelFunc
@@ -96,15 +99,25 @@ func (h *harness) makeDatabase(ctx context.Context) (err error) {
 	if h.store == sqlite {
 		return h.openDatabase("sqlite", "file:"+filepath.Join(h.dir, "node1", "data", "reins.db")+"?mode=rw&_busy_timeout=5000")
 	}
-	h.postgres, err = newPostgresServer(ctx, filepath.Join(h.dir, "pg"))
+	h.postgres, err = pgserver.New(ctx, filepath.Join(h.dir, "pg"))
 	if err != nil {
 		return err
 	}
-	h.atClose(func() { h.postgres.stop(syscall.SIGQUIT) })
-	if err := h.postgres.start(ctx); err != nil {
+	h.atClose(func() { h.postgres.Stop(syscall.SIGQUIT) })
+	if err := h.postgres.Start(ctx); err != nil {
 		return err
 	}
-	return h.openDatabase("pgx", h.postgres.url())
+	h.databaseURL = h.postgres.URL()
+	if h.roundTrip > 0 {
+		proxy, err := delay.Start("unix", h.postgres.Socket())
+		if err != nil {
+			return err
+		}
+		h.atClose(proxy.Close)
+		proxy.SetOneWay(h.roundTrip / 2)
+		h.databaseURL = h.postgres.URLVia(proxy.Addr(), pgserver.DefaultDatabase)
+	}
+	return h.openDatabase("pgx", h.postgres.URL())
 }
 
 func (h *harness) makeNodes(context.Context) error {
@@ -138,7 +151,7 @@ func (h *harness) makeNodes(context.Context) error {
 		if err := os.WriteFile(filepath.Join(n.dir, "reins.yaml"), []byte(config), 0o600); err != nil {
 			return err
 		}
-		h.atClose(func() { n.stop(syscall.SIGKILL) })
+		h.atClose(func() { n.Stop(syscall.SIGKILL) })
 	}
 	return nil
 }
@@ -178,7 +191,7 @@ func (h *harness) sharedConfig() (string, error) {
 		fmt.Fprintf(&b, "  tight%d: {model: costly, budget: {daily_usd: %.2f}}\n", i, float64(h.tightCalls())*costlyCallUSD)
 	}
 	if h.postgres != nil {
-		fmt.Fprintf(&b, "database: %q\n", h.postgres.url())
+		fmt.Fprintf(&b, "database: %q\n", h.databaseURL)
 	}
 	return b.String(), err
 }

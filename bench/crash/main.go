@@ -40,6 +40,7 @@ type options struct {
 	nodeCount, runs, kills int
 	plant                  string
 	retention, length      time.Duration
+	roundTrip              time.Duration // added between the nodes and PostgreSQL
 	progress               io.Writer
 }
 
@@ -74,6 +75,7 @@ func parse(args []string) (options, error) {
 	flags := flag.NewFlagSet("bench "+args[0], flag.ExitOnError)
 	flags.StringVar(&o.store, "store", sqlite, "`sqlite`, or postgres for a server that is made for the test")
 	flags.IntVar(&o.nodeCount, "nodes", 0, "how many nodes (default 1 on sqlite, 3 on postgres)")
+	flags.DurationVar(&o.roundTrip, "delay", 0, "add this `time` to each round trip between a node and postgres")
 	flags.Uint64Var(&o.seed, "seed", 0, "fixes the load and the faults (default a new one)")
 	flags.StringVar(&o.parent, "dir", os.TempDir(), "keep data under this `folder`")
 	flags.StringVar(&o.binary, "binary", "", "test this `file` in place of a fresh build")
@@ -102,6 +104,8 @@ func parse(args []string) (options, error) {
 		return o, fmt.Errorf("there is no store %q: use sqlite or postgres", o.store)
 	case o.nodeCount < 1 || o.nodeCount > 9 || o.nodeCount > 1 && o.store == sqlite:
 		return o, errors.New("-nodes must be 1 on sqlite, and from 1 to 9 on postgres")
+	case o.roundTrip < 0 || o.roundTrip > 0 && o.store == sqlite:
+		return o, errors.New("-delay needs -store postgres, and cannot be negative")
 	case args[0] == "soak" && o.length < time.Minute:
 		return o, errors.New("-for must be 1m or more")
 	case o.runs < 200 || o.runs > 1e6:
@@ -116,7 +120,7 @@ func parse(args []string) (options, error) {
 
 // withHarness runs a test, and keeps its folder if it fails.
 func withHarness(ctx context.Context, o options, test func(context.Context, *harness) error) error {
-	fmt.Printf("store %s, nodes %d, seed %d\n", o.store, o.nodeCount, o.seed)
+	fmt.Printf("store %s, nodes %d, delay %s, seed %d\n", o.store, o.nodeCount, o.roundTrip, o.seed)
 	h, err := newHarness(ctx, o)
 	if err == nil {
 		err = test(ctx, h)

@@ -12,12 +12,14 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"time"
+
+	"reins/bench/child"
 )
 
 // node is one gateway, with its own folder and address. Only one goroutine may start and stop it.
 type node struct {
 	name, dir, address string
-	*process
+	*child.Process
 	healthy atomic.Bool // the result of the balancer's last probe
 }
 
@@ -44,20 +46,20 @@ func (h *harness) reserveAddress() (string, error) {
 // startNode starts a node unless it is running. If the node had exited by itself, that is reported
 // as a violation.
 func (h *harness) startNode(n *node) (err error) {
-	if n.process != nil && !n.hasExited() {
+	if n.Process != nil && !n.HasExited() {
 		return nil
 	}
 	h.reportUnexpectedExit(n)
 	cmd := exec.Command(h.binary, "serve", "--config", filepath.Join(n.dir, "reins.yaml"))
 	cmd.Dir = n.dir
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + n.dir, "GORACE=atexit_sleep_ms=0"}
-	n.process, err = spawn(cmd, nil, n.logFile())
+	n.Process, err = child.Spawn(cmd, nil, n.logFile())
 	return err
 }
 
 func (h *harness) reportUnexpectedExit(n *node) {
-	if n.process != nil && n.hasExited() && !n.exitExpected.Swap(true) {
-		h.reportViolation(checkAlive, "%s ended by itself (%v): %s", n.name, n.cmd.ProcessState, logTail(n.logFile()))
+	if n.Process != nil && n.HasExited() && !n.ExitExpected.Swap(true) {
+		h.reportViolation(checkAlive, "%s ended by itself (%v): %s", n.name, n.State(), child.LogTail(n.logFile()))
 	}
 }
 
@@ -74,7 +76,7 @@ func (h *harness) startAndWait(ctx context.Context, nodes ...*node) error {
 		exited = nil
 		for _, n := range nodes {
 			err := waitForZero(ctx, 5*time.Millisecond, func() int {
-				if n.hasExited() {
+				if n.HasExited() {
 					exited = n
 				} else if !h.probe(ctx, n, "/readyz") {
 					return 1
@@ -82,15 +84,15 @@ func (h *harness) startAndWait(ctx context.Context, nodes ...*node) error {
 				return 0
 			})
 			if err != nil {
-				return fmt.Errorf("%s is not ready: %w\n%s", n.name, err, logTail(n.logFile()))
+				return fmt.Errorf("%s is not ready: %w\n%s", n.name, err, child.LogTail(n.logFile()))
 			}
-			n.healthy.Store(!n.hasExited())
+			n.healthy.Store(!n.HasExited())
 		}
 		if exited == nil {
 			return nil
 		}
 	}
-	return fmt.Errorf("%s does not start: %s", exited.name, logTail(exited.logFile()))
+	return fmt.Errorf("%s does not start: %s", exited.name, child.LogTail(exited.logFile()))
 }
 
 func (h *harness) probe(ctx context.Context, n *node, path string) bool {

@@ -151,7 +151,7 @@ func deleteRun(ctx context.Context, h *harness) error {
 
 // abortNode makes a node exit as it would on a fatal error.
 func abortNode(_ context.Context, h *harness) error {
-	h.nodes[0].signal(syscall.SIGABRT)
-	<-h.nodes[0].exited
+	h.nodes[0].Signal(syscall.SIGABRT)
+	h.nodes[0].Wait()
 	return nil
 }

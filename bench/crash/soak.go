@@ -91,7 +91,7 @@ func runSoakTest(ctx context.Context, h *harness) error {
 			h.locked(func() { samples[n].add(string(metrics)) })
 		}
 	})
-	for sleep(soakCtx, time.Minute) && !slices.ContainsFunc(h.nodes, (*node).hasExited) {
+	for sleep(soakCtx, time.Minute) && !slices.ContainsFunc(h.nodes, (*node).HasExited) {
 		_, _ = fmt.Fprintf(h.progress, "%s of %s, %d runs\n", time.Since(h.began).Round(time.Minute), h.length, h.count(&h.ended))
 	}
 	stop()
