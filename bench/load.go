@@ -41,7 +41,7 @@ func (r *loadResult) add(more loadResult) {
 	r.acks = append(r.acks, more.acks...)
 	r.finals = append(r.finals, more.finals...)
 	r.failures = append(r.failures, more.failures...)
-	r.elapsed = r.elapsed + more.elapsed
+	r.elapsed += more.elapsed
 }
 
 // rate returns runs a second. Failed runs count, which favours a peer that sheds load.

@@ -3,7 +3,8 @@
 //
 //	go run ./bench
 //	go run ./bench -peers DIR        # DIR is filled by interop/install
-//	go run ./bench -only runs,bridge
+//	go run ./bench -only runs,postgres
+//	go run ./bench -only baseline -baseline FILE   # beside another build of Reins
 //	go run ./bench crash | soak      # see package crash
 package main
 
@@ -33,11 +34,15 @@ var parts = []struct {
 	{"waiting", (*bench).measureWaiting},
 	{"stored", (*bench).measureStored},
 	{"session", (*bench).measureSession},
+	{"postgres", (*bench).measurePostgres},
+	{"baseline", (*bench).measureBaseline},
 }
 
 // bench holds the options and the fake model, which all parts share.
 type bench struct {
-	peers, binary string
+	peers, binary, baseline string
+	// isolated is set if loopback is the only network. Third-party programs run only then.
+	isolated bool
 	// dir is this run's temporary folder. ledgerDir, if set, keeps the database of the "stored"
 	// part between runs.
 	dir, ledgerDir string
@@ -62,6 +67,7 @@ func main() {
 	}
 	flag.StringVar(&b.peers, "peers", os.Getenv(peer.Variable), "also measure the peers in this `folder` (default $"+peer.Variable+")")
 	flag.StringVar(&b.binary, "binary", "", "measure this `file`, and not a fresh build")
+	flag.StringVar(&b.baseline, "baseline", "", "also compare with the build of Reins in this `file`, on SQLite")
 	flag.StringVar(&b.dir, "dir", os.TempDir(), "keep data under this `folder`, which should be on a real disk")
 	flag.StringVar(&b.ledgerDir, "ledger", "", "keep the stored runs in this `folder`, so that the next run need not make them")
 	flag.IntVar(&b.storedRuns, "stored", 1_000_000, "how many runs to store")
@@ -74,6 +80,9 @@ func main() {
 			exit(fmt.Errorf("give crash, soak, or -only with some of %s", strings.Join(names, ",")))
 		}
 	}
+	if b.baseline != "" {
+		chosen = append(chosen, "baseline")
+	}
 	exit(b.measure(chosen))
 }
 
@@ -85,11 +94,32 @@ func exit(err error) {
 	os.Exit(0)
 }
 
-func (b *bench) measure(chosen []string) (err error) {
-	if b.peers != "" {
-		if err := peer.Isolate(); err != nil {
-			return fmt.Errorf("%w; use -peers= to measure Reins alone", err)
+// isolate moves the benchmark into a network namespace if it will run a third-party program.
+// Where that is not possible, -peers is an error, and the "postgres" part leaves DBOS out.
+func (b *bench) isolate(needsDBOS bool) error {
+	if b.peers == "" && !needsDBOS {
+		return nil
+	}
+	if needsDBOS { // the namespace has no network to download from
+		if err := goInDBOSModule(context.Background(), "mod", "download"); err != nil {
+			return err
 		}
+	}
+	err := peer.Isolate()
+	switch {
+	case err == nil:
+		b.isolated = true
+	case b.peers != "":
+		return fmt.Errorf("%w; use -peers= to measure Reins alone", err)
+	default:
+		progress("DBOS is not measured: %v", err)
+	}
+	return nil
+}
+
+func (b *bench) measure(chosen []string) (err error) {
+	if err := b.isolate(slices.Contains(chosen, "postgres")); err != nil {
+		return err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -105,7 +135,7 @@ func (b *bench) measure(chosen []string) (err error) {
 	if err != nil {
 		return err
 	}
-	b.model = newFakeModel()
+	b.model = newFakeModel(0)
 	defer b.model.Close()
 
 	var all table

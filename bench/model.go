@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 const (
@@ -22,14 +23,14 @@ const (
 		chunkPrefix + `"choices":[],` + usageField + "}\n\ndata: [DONE]\n\n"
 )
 
-// fakeModel is an OpenAI chat API that answers at once. It does not parse requests, because it
-// shares the processors with the gateway being measured.
+// fakeModel is an OpenAI chat API that answers after a fixed latency. It does not parse requests,
+// because it shares the processors with the gateway being measured.
 type fakeModel struct {
 	*httptest.Server
 	lastRequest atomic.Int64 // in bytes
 }
 
-func newFakeModel() *fakeModel {
+func newFakeModel(latency time.Duration) *fakeModel {
 	m := &fakeModel{}
 	buffers := sync.Pool{New: func() any { return new(bytes.Buffer) }}
 	m.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -44,6 +45,7 @@ func newFakeModel() *fakeModel {
 			kind = "text/event-stream"
 			answer = streamedAnswer
 		}
+		time.Sleep(latency)
 		w.Header().Set("Content-Type", kind)
 		_, _ = io.WriteString(w, answer)
 	}))

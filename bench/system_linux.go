@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,6 +35,31 @@ func readFootprint(group int) (f footprint, err error) {
 		err = fmt.Errorf("process %d has ended", group)
 	}
 	return f, err
+}
+
+// cpuMillis returns the user and system CPU time of some processes and their children, whether those
+// are running or have exited.
+func cpuMillis(pids ...int) (total float64) {
+	const millisPerTick = 10 // USER_HZ is 100
+	files, _ := filepath.Glob("/proc/[0-9]*/stat")
+	for _, file := range files {
+		stat, _ := os.ReadFile(file)
+		// The command's name, in parentheses, may contain spaces. The fields after it start at proc(5)'s third.
+		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+		if len(fields) < 15 {
+			continue // the process has just exited
+		}
+		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+		parent, _ := strconv.Atoi(fields[1])
+		if !slices.Contains(pids, pid) && !slices.Contains(pids, parent) {
+			continue
+		}
+		for _, field := range fields[11:15] { // utime, stime, cutime and cstime
+			ticks, _ := strconv.ParseFloat(field, 64)
+			total += ticks * millisPerTick
+		}
+	}
+	return total
 }
 
 // readProcStatus returns a numeric field of dir/status, or 0 if the process has exited.

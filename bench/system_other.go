@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-const platformNote = "Not measured here: peak and private memory, wake-ups and the peers, which need Linux. " +
+const platformNote = "Not measured here: peak and private memory, CPU time, wake-ups and the peers, which need Linux. " +
 	"RSS is from ps, and is not comparable with Linux's.\n"
 
 // readFootprint reads only the group's leader. An idle Reins has no other process.
@@ -22,5 +22,7 @@ func readFootprint(group int) (footprint, error) {
 	kib, err := strconv.ParseFloat(strings.TrimSpace(string(out)), 64)
 	return footprint{kib / 1024, math.NaN(), math.NaN(), math.NaN()}, err
 }
+
+func cpuMillis(...int) float64 { return math.NaN() }
 
 func isTmpfs(string) bool { return false }
