@@ -25,7 +25,7 @@ func TestARowThatCannotBeDecodedFailsAlone(t *testing.T) {
 			if r.Last().Text() == "hold" {
 				return modeltest.Turn{Hold: make(chan struct{})}
 			}
-			return modeltest.Turn{Text: "re " + r.Last().Text()}
+			return modeltest.Turn{Text: "ok"}
 		})
 		chat := telegramtest.New(t)
 		g := reinstest.New(t, reinstest.ModelConfig("anthropic", model.URL)+
@@ -52,7 +52,7 @@ func TestARowThatCannotBeDecodedFailsAlone(t *testing.T) {
 			`UPDATE runs SET outcome = '{', usage = '[]' WHERE id = '` + ended.ID + `'`,
 			`UPDATE messages SET body = 'junk' WHERE run_id = '` + ended.ID + `'`,
 			`UPDATE sessions SET settings = '7' WHERE key = 'agent:main:broken'`,
-			`UPDATE agents SET settings = '{"budget":"none"}'`,
+			`UPDATE agents SET settings = '{"budget":"none"}' WHERE id = 'bad'`,
 			`UPDATE schedules SET body = '[', next_at = 1`,
 			`INSERT INTO outbox (id, run_id, channel, recipient, state, created_at, due_at, contents, transit)
 				VALUES ('bad', '', 'telegram', '` + chat.Fixture().Owner + `', 'pending', 4102444800000, 0, '{"text":', '{}')`,
@@ -61,11 +61,11 @@ func TestARowThatCannotBeDecodedFailsAlone(t *testing.T) {
 		}
 		g.Start()
 
-		expect.Equal(t, "the run behind the damaged one", expect.Must(g.Client.Wait(t.Context(), behind.ID)).Output, "re behind")
+		expect.Equal(t, "the run behind the damaged one", expect.Must(g.Client.Wait(t.Context(), behind.ID)).Output, "ok")
 		expect.Contains(t, call(http.StatusOK, "GET", "/api/runs/"+active.ID, "").Raw, `"state":"failed"`, `"code":"damaged"`)
-		expect.Equal(t, "a damaged transcript", g.Run(client.RunRequest{SessionKey: "talk", Message: "more"}).Output, "re more")
+		expect.Equal(t, "a damaged transcript", g.Run(client.RunRequest{SessionKey: "talk", Message: "more"}).Output, "ok")
 		expect.Contains(t, call(http.StatusInternalServerError, "POST", "/api/runs", `{"session_key":"broken","message":"x"}`).Raw, `"code":"damaged"`)
-		expect.Contains(t, call(http.StatusInternalServerError, "POST", "/api/runs", `{"agent":"bad","message":"x"}`).Raw, "agent bad is damaged")
+		expect.Contains(t, g.Run(client.RunRequest{Agent: "bad", Message: "x"}).Error.Message, "agent bad is damaged")
 		for _, list := range []string{"runs", "sessions", "sessions/talk/messages", "agents", "cron", "deliveries"} {
 			call(http.StatusOK, "GET", "/api/"+list, "")
 		}

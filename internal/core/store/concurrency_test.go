@@ -138,7 +138,7 @@ func TestNodesAcceptOneIdempotencyKeyOnce(t *testing.T) {
 			})
 		}
 		all.Wait()
-		expect.Same(t, nodes[0].count("runs"), 10)
+		expect.Same(t, expect.Must(nodes[0].RenewLease(t.Context(), false)).Open, 10)
 	})
 }
 
