@@ -53,10 +53,15 @@ func requirePeakWithinCap(t *testing.T, g *reinstest.Gateway) {
 	if !full {
 		return
 	}
+	peak := peakMiB(g)
+	t.Logf("peak RSS: %d MiB", peak)
+	expect.Equal(t, "the peak is within the cap", peak < 512, true)
+}
+
+// peakMiB returns the gateway's peak RSS so far. It works only on Linux.
+func peakMiB(g *reinstest.Gateway) int {
 	status := expect.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", g.Process().Pid)))
-	kib := expect.Must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1])))
-	t.Logf("peak RSS: %d MiB", kib>>10)
-	expect.Equal(t, "the peak is within the cap", kib < 512<<10, true)
+	return expect.Must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))) >> 10
 }
 
 func requireRunSucceeds(t *testing.T, g *reinstest.Gateway) {

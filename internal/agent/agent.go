@@ -38,6 +38,7 @@ type Journal interface {
 	Record(ctx context.Context, step run.Step) error
 	History(ctx context.Context) ([]run.Message, error)
 	File(ctx context.Context, id string) ([]byte, error)
+	FilePart(ctx context.Context, id string, offset, length int) ([]byte, error)
 }
 
 // Guard is the part of a run.Guard that the loop needs.
@@ -66,7 +67,6 @@ type loop struct {
 	history []run.Message
 	state   checkpoint
 	repeats repeatDetector
-	images  map[string][]byte // by file id, for the latest request
 	// resultBytes is the size limit for each tool result of the current turn.
 	resultBytes int
 	lastModel   run.ModelRef

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"reflect"
-	"slices"
 
 	"reins/internal/core/run"
 	"reins/internal/model"
@@ -92,41 +91,12 @@ func (l *loop) request(plain bool) model.Request {
 
 // complete sends a request. The reply's text reaches the run's listeners only if stream is set.
 func (l *loop) complete(ctx context.Context, req model.Request, stream bool) (run.Message, error) {
-	req, err := l.withImages(ctx, req)
-	if err != nil {
-		return run.Message{}, err
-	}
+	req.FilePart = l.task.FilePart
 	reply, err := l.Model.Complete(ctx, req, modelListener{l.task.Guard, l.task.Journal, stream})
 	if err == nil {
 		l.lastModel = reply.Model
 	}
 	return reply, err
-}
-
-// withImages returns a copy of a request with its images' content.
-func (l *loop) withImages(ctx context.Context, req model.Request) (model.Request, error) {
-	cached := l.images
-	l.images = map[string][]byte{}
-	req.Messages = slices.Clone(req.Messages)
-	for i, m := range req.Messages {
-		for j, b := range m.Blocks {
-			if b.Type != run.BlockFile {
-				continue
-			}
-			data, ok := cached[b.File.ID]
-			if !ok {
-				var err error
-				data, err = l.task.File(ctx, b.File.ID)
-				if err != nil {
-					return req, err
-				}
-			}
-			l.images[b.File.ID] = data
-			req.Messages[i].Blocks = slices.Clone(req.Messages[i].Blocks)
-			req.Messages[i].Blocks[j].Data = data
-		}
-	}
-	return req, nil
 }
 
 // modelListener forwards a model call's text and notices to the run's journal.

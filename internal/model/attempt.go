@@ -22,11 +22,11 @@ import (
 )
 
 // send makes a request to the model's provider, with its key.
-func (m *Model) send(ctx context.Context, method, path string, body []byte, extra http.Header) (*http.Response, error) {
+func (m *Model) send(ctx context.Context, method, path string, body requestBody, extra http.Header) (*http.Response, error) {
 	if m.provider.Valid != nil && !m.provider.Valid() {
 		return nil, errors.New("the key that the gateway lent has expired, or has been revoked")
 	}
-	req, err := http.NewRequestWithContext(ctx, method, m.provider.endpoint(path), bytes.NewReader(body))
+	req, err := body.newRequest(ctx, method, m.provider.endpoint(path))
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ type exchange struct {
 
 // post starts an exchange. The caller must close the exchange, even after an error. The idle timeout is the
 // provider's, or minIdle if that is longer.
-func (m *Model) post(ctx context.Context, path string, body []byte, header http.Header, minIdle time.Duration) (*exchange, error) {
+func (m *Model) post(ctx context.Context, path string, body requestBody, header http.Header, minIdle time.Duration) (*exchange, error) {
 	x := &exchange{idle: max(minIdle, time.Duration(cmp.Or(m.provider.IdleTimeout, run.Duration(2*time.Minute))))}
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 	x.watchdog = time.AfterFunc(x.idle, func() {
@@ -115,10 +115,13 @@ func (x *exchange) close(succeeded bool) {
 }
 
 // attempt makes one request. The returned usage must be charged even if the attempt failed.
-func (m *Model) attempt(ctx context.Context, req Request, body []byte, onText func(string)) (message run.Message, _ run.Usage, failure *attemptError) {
+func (m *Model) attempt(ctx context.Context, req Request, body requestBody, onText func(string)) (message run.Message, _ run.Usage, failure *attemptError) {
 	r := &reply{onText: onText}
 	x, err := m.post(ctx, codecFor(m.provider.API).path(), body, nil, 0)
 	defer func() { x.close(failure == nil) }()
+	if unread, ok := errors.AsType[imageError](err); ok && !x.abandoned() {
+		return message, run.Usage{}, &attemptError{local: unread.error}
+	}
 	if err != nil {
 		return message, m.measureUsage(x, req.Tokens(), r, false), &attemptError{message: "did not answer: " + x.cause(err)}
 	}

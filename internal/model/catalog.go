@@ -170,7 +170,7 @@ func (m *Model) discover(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	resp, err := m.send(ctx, http.MethodGet, "/models", nil, nil)
+	resp, err := m.send(ctx, http.MethodGet, "/models", requestBody{}, nil)
 	if err != nil {
 		return // the model call that follows reports the failure
 	}

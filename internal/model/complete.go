@@ -48,7 +48,7 @@ func (c *candidate) wait() time.Duration {
 
 // Complete returns the model's next message. It retries after a retryable error, and uses the
 // model's fallbacks while the model is failing or rate limited. An error is a *run.Error, unless it
-// comes from ctx or the listener.
+// comes from ctx, the listener or req.FilePart.
 func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Message, error) {
 	var left []*candidate
 	for _, model := range m.Chain() {
@@ -141,6 +141,7 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 	m.mu.Lock()
 	t.quirks = m.quirks | m.byLevel[req.Thinking]
 	m.mu.Unlock()
+	req, images := withPlaceholders(req)
 	for {
 		reservation, err := l.ReserveCall(ctx, call)
 		if err != nil {
@@ -153,7 +154,7 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 			l.Charge(reservation, run.Usage{})
 			return run.Message{}, nil, err
 		}
-		message, usage, failure := m.attempt(ctx, req, body, l.StreamText)
+		message, usage, failure := m.attempt(ctx, req, newRequestBody(body, images, req.FilePart), l.StreamText)
 		l.Charge(reservation, usage)
 		if failure == nil {
 			message.Model = t.ref
@@ -162,6 +163,9 @@ func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message,
 		}
 		if ctx.Err() != nil {
 			return run.Message{}, nil, context.Cause(ctx)
+		}
+		if failure.local != nil {
+			return run.Message{}, nil, failure.local
 		}
 		i := slices.IndexFunc(hints, func(hint quirkHint) bool { return !t.has(hint.quirk) && failure.mentions(hint.words...) })
 		if failure.kind != rejected || i < 0 {

@@ -17,6 +17,9 @@ import (
 
 // attemptError says why one request to a provider failed.
 type attemptError struct {
+	// local is set if Reins itself could not write the request. No retry or fallback would help.
+	local error
+
 	kind    errorKind
 	status  int    // the HTTP status, or 0 if the server sent no error status
 	message string // completes the sentence "model x …"

@@ -78,7 +78,7 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 		minIdle = wholeReplyTimeout
 	}
 	r := &reply{}
-	x, err := m.post(ctx, codecFor(m.provider.API).path(), body, header, minIdle)
+	x, err := m.post(ctx, codecFor(m.provider.API).path(), requestBody{encoded: body}, header, minIdle)
 	defer func() { x.close(err == nil) }()
 	if err == nil && x.StatusCode != http.StatusOK {
 		return m.forwardWhole(x, sink)
@@ -148,7 +148,7 @@ func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, s
 	if err != nil {
 		return err
 	}
-	x, err := m.post(ctx, "/messages/count_tokens", body, header, 0)
+	x, err := m.post(ctx, "/messages/count_tokens", requestBody{encoded: body}, header, 0)
 	defer x.close(false)
 	if err != nil {
 		return m.providerError(&attemptError{message: "did not answer: " + x.cause(err)})

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"context"
 	"encoding/json"
 
 	"github.com/tidwall/gjson"
@@ -8,8 +9,7 @@ import (
 	"reins/internal/core/run"
 )
 
-// Request is one turn's input. Every tool call in Messages has its result, and
-// every image its data.
+// Request is one turn's input. Every tool call in Messages has its result.
 type Request struct {
 	System   string
 	Messages []run.Message
@@ -17,6 +17,9 @@ type Request struct {
 	Thinking run.Thinking
 	// MaxOutput, if set, lowers the model's own limit.
 	MaxOutput int
+	// FilePart reads each image whose block has no Data. It is called on another goroutine while the
+	// request is being sent, so a call's memory does not depend on the size of those images.
+	FilePart FilePartFunc `json:"-"`
 
 	// The remaining fields are set only for requests that the bridge translates.
 	Temperature, TopP *float64
@@ -25,6 +28,9 @@ type Request struct {
 	// Format is the JSON Schema that the answer must fit.
 	Format json.RawMessage
 }
+
+// FilePartFunc returns up to length bytes of a stored file, starting at offset.
+type FilePartFunc func(ctx context.Context, id string, offset, length int) ([]byte, error)
 
 // Choice limits how a model uses its tools. The zero value leaves it free.
 type Choice struct {

@@ -78,7 +78,7 @@ func (t *Transcriber) cost(seconds float64) float64 {
 
 func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string, usage run.Usage, failure *attemptError) {
 	body, header := t.encodeForm(clip)
-	x, err := t.model.post(ctx, "/audio/transcriptions", body, header, 0)
+	x, err := t.model.post(ctx, "/audio/transcriptions", requestBody{encoded: body}, header, 0)
 	defer func() { x.close(failure == nil) }()
 	var response []byte
 	if err == nil {

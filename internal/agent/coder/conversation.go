@@ -70,6 +70,11 @@ func (c *conversation) File(_ context.Context, id string) ([]byte, error) {
 	return nil, run.Errorf(run.CodeNotFound, "there is no saved file %.80q", id)
 }
 
+func (c *conversation) FilePart(ctx context.Context, id string, offset, length int) ([]byte, error) {
+	data, err := c.File(ctx, id)
+	return data[min(offset, len(data)):min(offset+length, len(data))], err
+}
+
 // allowAllGuard is the agent loop's guard. It allows everything, because every action goes through
 // the bridge to the gateway's real guard.
 type allowAllGuard struct{}

@@ -203,6 +203,15 @@ func (w *worker) File(ctx context.Context, id string) (data []byte, err error) {
 	return data, nameNotFound(err, "saved file", id)
 }
 
+// FilePart implements run.Journal.
+func (w *worker) FilePart(ctx context.Context, id string, offset, length int) (data []byte, err error) {
+	err = w.e.RetryStorage(ctx, func() (err error) {
+		data, err = w.e.store.FilePart(ctx, w.sessionID, id, offset, length)
+		return err
+	})
+	return data, nameNotFound(err, "saved file", id)
+}
+
 // stopwatch measures a run's working time, and calls a function when the limit is reached.
 type stopwatch struct {
 	limit, spent time.Duration

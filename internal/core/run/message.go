@@ -77,7 +77,7 @@ type Block struct {
 	// Opaque is data that the model wants sent back with the block, such as a signature. Other
 	// models ignore it. A summary uses it for the version that a group's guests may see.
 	Opaque json.RawMessage `json:"opaque,omitempty"`
-	// Data is an image's content, loaded for a request and never stored here.
+	// Data is the content of an image that came with a model request. It is never stored.
 	Data []byte `json:"-"`
 }
 

@@ -82,6 +82,9 @@ type Journal interface {
 
 	// File returns the content of a file of the run's session.
 	File(ctx context.Context, id string) ([]byte, error)
+
+	// FilePart returns up to length bytes of such a file, starting at offset.
+	FilePart(ctx context.Context, id string, offset, length int) ([]byte, error)
 }
 
 // Step is what one transaction adds to a run and its session.

@@ -123,7 +123,11 @@ func TestStrangeText(t *testing.T) {
 		for _, f := range p.Files {
 			expect.Same(t, string(expect.Must(l.File(ctx, c.Run.SessionID, f.ID))), string(f.Data))
 		}
+		expect.Same(t, string(expect.Must(l.FilePart(ctx, c.Run.SessionID, p.Files[0].ID, 1, 3))), sent[1:4])
+		expect.Same(t, string(expect.Must(l.FilePart(ctx, c.Run.SessionID, p.Files[0].ID, 9, 99))), sent[9:])
 		_, err := l.File(ctx, "another session", p.Files[0].ID)
+		is(t, err, store.ErrNotFound)
+		_, err = l.FilePart(ctx, "another session", p.Files[0].ID, 0, 1)
 		is(t, err, store.ErrNotFound)
 		_, err = l.Run(ctx, sent)
 		is(t, err, store.ErrNotFound)

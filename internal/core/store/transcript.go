@@ -88,6 +88,11 @@ func (s *Store) File(ctx context.Context, sessionID, id string) ([]byte, error) 
 	return one(s.reader(ctx), scalar[[]byte], `SELECT data FROM files WHERE session_id = ? AND id = ?`, sessionID, id)
 }
 
+// FilePart returns up to length bytes of one of a session's files, starting at offset.
+func (s *Store) FilePart(ctx context.Context, sessionID, id string, offset, length int) ([]byte, error) {
+	return one(s.reader(ctx), scalar[[]byte], `SELECT substr(data, ?, ?) FROM files WHERE session_id = ? AND id = ?`, offset+1, length, sessionID, id)
+}
+
 func (t *tx) deleteTranscript(sessionID string) {
 	t.exec(`DELETE FROM messages WHERE session_id = ?`, sessionID)
 	t.deleteFiles(sessionID)
