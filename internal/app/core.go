@@ -11,6 +11,7 @@ import (
 	"reins/internal/agent/tool"
 	"reins/internal/app/config"
 	"reins/internal/app/datadir"
+	"reins/internal/base/panics"
 	"reins/internal/core/engine"
 	"reins/internal/core/registry"
 	"reins/internal/core/run"
@@ -85,6 +86,7 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 	scanner := leak.New(append(c.Secrets(), moreSecrets...)...)
 	k := &core{opts: opts, models: Models(c, opts.Version)}
 	k.Log = slog.New(slog.NewTextHandler(scanner.Writer(opts.LogTo), &slog.HandlerOptions{Level: opts.LogLevel}))
+	panics.LogTo(k.Log) // this log redacts the secrets that a panic's value may hold
 	roots := workspace.Roots{Default: c.DataDir.Workspaces(), Hidden: []string{string(c.DataDir)}}
 	if c.File != "" {
 		roots.Hidden = append(roots.Hidden, c.File)

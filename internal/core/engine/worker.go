@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/credit"
 	"reins/internal/core/run"
 	"reins/internal/core/session"
@@ -85,7 +84,11 @@ func (w *worker) begin(ahead *worker) {
 }
 
 func (w *worker) work() {
-	result, err := w.callRuntime()
+	var result run.Result
+	err := panics.Catch(func() (err error) {
+		result, err = w.callRuntime()
+		return err
+	})
 	if sleep, ok := errors.AsType[run.Sleep](err); ok {
 		w.e.working.Add(1)
 		context.AfterFunc(sleep.Until, func() {
@@ -111,11 +114,6 @@ func (w *worker) work() {
 }
 
 func (w *worker) callRuntime() (result run.Result, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("the runtime panicked: %v\n%s", p, debug.Stack())
-		}
-	}()
 	if w.runtime == nil {
 		if err := cmp.Or(w.ctx.Err(), w.claim.Damaged); err != nil {
 			return result, err
