@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"reins/internal/agent/tool"
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 	"reins/internal/model"
 )
@@ -67,11 +68,24 @@ type callResult struct {
 func (l *loop) callParallel(ctx context.Context, calls []run.Block) error {
 	results := make([]callResult, len(calls))
 	failures := make([]error, len(calls))
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	callAt := func(i int) {
+		failures[i] = panics.Catch(func() (err error) {
+			results[i], err = l.call(ctx, calls[i], len(calls))
+			return err
+		})
+		// A panic fails the run, even one that the tool caught on a goroutine of its own. The other
+		// calls are cancelled, because one of them may be waiting for a person.
+		if errors.Is(cmp.Or(failures[i], results[i].err), panics.ErrCaught) {
+			abort(panics.ErrCaught)
+		}
+	}
 	var all sync.WaitGroup
 	for i := 1; i < len(calls); i++ {
-		all.Go(func() { results[i], failures[i] = l.call(ctx, calls[i], len(calls)) })
+		all.Go(func() { callAt(i) })
 	}
-	results[0], failures[0] = l.call(ctx, calls[0], len(calls))
+	callAt(0)
 	all.Wait()
 	if err := cmp.Or(context.Cause(ctx), errors.Join(failures...)); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"reins/internal/agent"
 	"reins/internal/agent/tool"
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 	"reins/internal/host/branch"
 	"reins/internal/host/workspace"
@@ -45,7 +46,7 @@ func (s *server) runJob(ctx context.Context, j *job) {
 	w := &worker{Options: s.opts, job: j, read: map[workspace.Path]bool{}, written: map[workspace.Path]bool{}}
 	w.bridge = &bridgeClient{environment: s.env, ctx: ctx, onFileAccess: w.countFile}
 	w.progress = progress{JobID: j.JobID, State: "running"}
-	err := w.do(ctx)
+	err := panics.Catch(func() error { return w.do(ctx) })
 
 	status := w.branchStatus
 	result := jobResult{JobID: j.JobID, Outcome: "no_change", FilesChanged: status.FilesChanged, Tests: w.tests}

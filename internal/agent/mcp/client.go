@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"reins/internal/base/panics"
 	"reins/internal/host/workspace"
 )
 
@@ -131,9 +132,10 @@ func request[P, R any](ctx context.Context, c *client, method func(context.Conte
 	var result *R
 	done := make(chan error, 1)
 	go func() {
-		var err error
-		result, err = method(ctx, params)
-		done <- err
+		done <- panics.Catch(func() (err error) {
+			result, err = method(ctx, params)
+			return err
+		})
 	}()
 	var err error
 	select {
@@ -154,6 +156,10 @@ func (c *client) explainError(ctx context.Context, err error) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
+	}
+	if errors.Is(err, panics.ErrCaught) {
+		c.markFailed(panics.ErrCaught) // the panic may have left the session half changed
+		return panics.ErrCaught
 	}
 	if httpErr, ok := errors.AsType[*url.Error](err); ok {
 		return httpErr.Err

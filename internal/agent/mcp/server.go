@@ -11,6 +11,7 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"reins/internal/base/panics"
 	"reins/internal/base/retry"
 	"reins/internal/base/wake"
 	"reins/internal/core/run"
@@ -119,7 +120,7 @@ func (s *server) startAttempt(last *attempt) *attempt {
 	s.attempts.Go(func() {
 		defer close(a.done)
 		defer cancel()
-		if err := s.connectAndList(ctx, a); err != nil {
+		if err := panics.Catch(func() error { return s.connectAndList(ctx, a) }); err != nil {
 			if !a.client.isAlive() || a.client.inFlight.Load() == 0 { // otherwise another run's call may still be answered
 				a.closeClient()
 			}

@@ -15,6 +15,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 	"reins/internal/host/sandbox"
 	"reins/internal/host/workspace"
@@ -46,8 +47,8 @@ func startProgram(ctx context.Context, argv []string, shell workspace.Shell, pid
 	copied := make(chan struct{})
 	go func() {
 		defer close(copied)
-		if err := copyMessages(messageWriter, stdoutReader); err != nil {
-			messageWriter.CloseWithError(errTooLarge)
+		if err := panics.Catch(func() error { return copyMessages(messageWriter, stdoutReader) }); err != nil {
+			messageWriter.CloseWithError(err)
 			_, _ = io.Copy(io.Discard, stdoutReader) // the sandbox waits for all output to be read
 		}
 	}()
@@ -94,5 +95,8 @@ func copyMessages(to io.Writer, from io.Reader) error {
 			}
 		}
 	}
-	return lines.Err()
+	if lines.Err() != nil {
+		return errTooLarge
+	}
+	return nil
 }

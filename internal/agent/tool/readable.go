@@ -2,7 +2,6 @@ package tool
 
 import (
 	"context"
-	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/JohannesKaufmann/dom"
 	"golang.org/x/net/html"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 )
 
@@ -26,20 +26,15 @@ const (
 	tooLargeNote = "\n[the page goes on, but is too large to read]"
 )
 
-// readPage is pageToMarkdown in a goroutine of its own, so that it returns as soon as ctx ends,
-// and so that a library's panic on an odd page fails only this call.
+// readPage is pageToMarkdown in a goroutine of its own, so that it returns as soon as ctx ends.
 func readPage(ctx context.Context, page string, pageURL *url.URL, all bool) (string, error) {
 	var text string
 	done := make(chan error, 1)
 	go func() {
-		var err error
-		defer func() {
-			if p := recover(); p != nil {
-				err = fmt.Errorf("the page could not be converted to text: %v", p)
-			}
-			done <- err
-		}()
-		text, err = pageToMarkdown(ctx, page, pageURL, all)
+		done <- panics.Catch(func() (err error) {
+			text, err = pageToMarkdown(ctx, page, pageURL, all)
+			return err
+		})
 	}()
 	select {
 	case err := <-done:

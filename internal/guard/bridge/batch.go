@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 )
 
@@ -75,12 +76,7 @@ func (g *batchGate) ReserveCall(ctx context.Context, call run.Call) (run.Reserva
 	if reservation, ok := g.joinBatch(call.Model, worst); ok {
 		return reservation, nil
 	}
-	g.mu.Lock()
-	if g.recent >= rapidCalls {
-		call.BatchSize = min(4*g.recent, maxBatchCalls)
-	}
-	g.close(g.open)
-	g.mu.Unlock()
+	g.closeOpen(&call)
 	reservation, err := g.ModelGate.ReserveCall(ctx, call)
 	if err != nil || reservation.Usage.OutputTokens <= worst.OutputTokens {
 		return reservation, err
@@ -93,16 +89,33 @@ func (g *batchGate) ReserveCall(ctx context.Context, call run.Call) (run.Reserva
 	g.timers.Add(1)
 	batch.timer = time.AfterFunc(batchWindow, func() {
 		defer g.timers.Done()
-		g.mu.Lock()
-		// Carry the call rate over, so that the next call opens a new batch at once.
-		g.recent = batch.reservation.Calls
-		g.since = time.Now()
-		g.close(batch)
-		g.mu.Unlock()
-		g.store()
+		_ = panics.CatchFunc(func() { // the stored reservation still covers the batch's calls
+			g.expire(batch)
+			g.store()
+		})
 	})
 	reservation.Usage = worst
 	return reservation, nil
+}
+
+// closeOpen closes the open batch. If calls come rapidly, it sizes call for the next batch.
+func (g *batchGate) closeOpen(call *run.Call) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.recent >= rapidCalls {
+		call.BatchSize = min(4*g.recent, maxBatchCalls)
+	}
+	g.close(g.open)
+}
+
+// expire closes a batch whose window has passed. It carries the call rate over, so that the next
+// call opens a new batch at once.
+func (g *batchGate) expire(batch *batchReservation) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.recent = batch.reservation.Calls
+	g.since = time.Now()
+	g.close(batch)
 }
 
 // joinBatch adds a call to the open batch, if the call's worst case fits.

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 	"reins/internal/host/branch"
 	"reins/internal/host/forge"
@@ -197,7 +198,7 @@ func (b *Bridge) routes() http.Handler {
 	route := func(pattern string, s scope, api model.API, serve func(*request) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			out := &responder{w: w, api: api}
-			err := b.handle(s, r, out, serve)
+			err := panics.Catch(func() error { return b.handle(s, r, out, serve) })
 			if err == nil {
 				return
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/auth"
 	"reins/internal/core/run"
 	"reins/internal/core/session"
@@ -84,7 +85,7 @@ func (c *conn) serve(ctx context.Context) {
 	c.respond(helloID, c.hello(), nil)
 	tasks.Go(func() {
 		defer updates.Close()
-		c.relay(ctx, updates, approvals, schedules)
+		c.closeOnPanic(func() { c.relay(ctx, updates, approvals, schedules) })
 	})
 	for {
 		data, done, err := c.read(ctx)
@@ -105,11 +106,19 @@ func (c *conn) serve(ctx context.Context) {
 			c.respond(r.id, nil, toProtocolError(r.method, err))
 			continue
 		}
-		tasks.Go(func() { r.run(ctx, previous) })
+		tasks.Go(func() { c.closeOnPanic(func() { r.run(ctx, previous) }) })
 		if len(data) > largeFrame {
 			<-r.done
 		}
 		done()
+	}
+}
+
+// closeOnPanic closes the connection if work panics, so that the client does not wait for a frame
+// that will never come.
+func (c *conn) closeOnPanic(work func()) {
+	if err := panics.CatchFunc(work); err != nil {
+		c.close(websocket.StatusInternalError, err.Error())
 	}
 }
 
@@ -192,7 +201,11 @@ func (r *request) run(ctx context.Context, previous *request) {
 	if previous != nil {
 		<-previous.done
 	}
-	payload, err := knownMethods()[r.method].serve(ctx, r)
+	var payload any
+	err := panics.Catch(func() (err error) {
+		payload, err = knownMethods()[r.method].serve(ctx, r)
+		return err
+	})
 	r.unblockQueue()
 	r.mu.Lock()
 	r.inFlight--

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/base/wake"
 	"reins/internal/core/engine"
 	"reins/internal/core/run"
@@ -37,7 +38,11 @@ func (r *Runner) handleFrame(ctx context.Context, c *conn, f link.Frame) error {
 			r.opts.Log.Warn("the gateway did not take a report", "run", f.Run, "why", ack.Rejected)
 		}
 	case link.TypeAssign:
-		return r.handleAssign(ctx, f)
+		err := panics.Catch(func() error { return r.handleAssign(ctx, f) })
+		if errors.Is(err, panics.ErrCaught) { // otherwise the gateway assigns the run again on every connection
+			return r.reject(ctx, f, run.PublicError(err))
+		}
+		return err
 	case link.TypeCancel:
 		if err := r.cancel(ctx, f.Run); err != nil {
 			return err

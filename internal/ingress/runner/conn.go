@@ -13,6 +13,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/auth"
 	"reins/internal/core/run"
 	"reins/internal/wire/link"
@@ -52,7 +53,7 @@ func (r *Runner) connect(ctx context.Context) (*conn, error) {
 	defer c.Close()
 	defer disconnect(nil)
 	tasks.Go(func() { c.SendHeartbeats(ctx) })
-	tasks.Go(func() { disconnect(r.sendReports(ctx, c)) })
+	tasks.Go(func() { disconnect(panics.Catch(func() error { return r.sendReports(ctx, c) })) })
 	checks := r.setConn(c)
 	defer r.setConn(nil)
 	tasks.Go(func() {
@@ -63,7 +64,7 @@ func (r *Runner) connect(ctx context.Context) (*conn, error) {
 	for {
 		f, err := c.Receive(ctx)
 		if err == nil {
-			err = r.handleFrame(ctx, c, f)
+			err = panics.Catch(func() error { return r.handleFrame(ctx, c, f) })
 		}
 		if err != nil {
 			return c, err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/panics"
 	"reins/internal/base/wake"
 	"reins/internal/core/engine"
 	"reins/internal/core/run"
@@ -72,11 +73,9 @@ func (r *Runner) follow(cursor store.ReportCursor) {
 	r.followed[cursor.RunID] = true
 	r.reporting.Go(func() {
 		ctx := r.ctx
-		err := engine.ErrSlow
-		for errors.Is(err, engine.ErrSlow) {
-			err = r.Engine.RetryStorage(ctx, func() error {
-				return r.Engine.Follow(ctx, cursor.RunID, cursor.Event, func(e run.Event) error { return r.reportEvent(ctx, &cursor, e) })
-			})
+		err := panics.Catch(func() error { return r.reportEvents(ctx, &cursor) })
+		if errors.Is(err, panics.ErrCaught) {
+			err = r.reportFailure(ctx, cursor, err)
 		}
 		if run.CodeOf(err) == run.CodeNotFound { // retention deleted the run, long after the gateway gave up on it
 			err = r.report(ctx, store.ReportCursor{RunID: cursor.RunID, Event: cursor.Event + 1, Done: true})
@@ -88,6 +87,31 @@ func (r *Runner) follow(cursor store.ReportCursor) {
 		defer r.mu.Unlock()
 		delete(r.followed, cursor.RunID)
 	})
+}
+
+// reportEvents reports a run's events, and advances cursor, until the run ends.
+func (r *Runner) reportEvents(ctx context.Context, cursor *store.ReportCursor) error {
+	err := engine.ErrSlow
+	for errors.Is(err, engine.ErrSlow) {
+		err = r.Engine.RetryStorage(ctx, func() error {
+			return r.Engine.Follow(ctx, cursor.RunID, cursor.Event, func(e run.Event) error { return r.reportEvent(ctx, cursor, e) })
+		})
+	}
+	return err
+}
+
+// reportFailure stops a run whose events cannot be reported, and reports it as failed, so that the
+// gateway does not wait for it.
+func (r *Runner) reportFailure(ctx context.Context, cursor store.ReportCursor, cause error) error {
+	_, _ = r.Engine.Cancel(ctx, cursor.RunID) // it may have ended already
+	failed, err := r.Engine.Get(ctx, cursor.RunID)
+	if err != nil {
+		return err
+	}
+	failed = run.Run{ID: failed.ID, Agent: failed.Agent, State: run.Failed, Usage: failed.Usage}
+	failed.Error = run.PublicError(cause)
+	last := store.ReportCursor{RunID: cursor.RunID, Event: cursor.Event + 1, Done: true}
+	return r.report(ctx, last, link.NewForRun(failed, link.TypeResult, resultOf(failed)))
 }
 
 func (r *Runner) reportEvent(ctx context.Context, cursor *store.ReportCursor, e run.Event) error {

@@ -130,7 +130,10 @@ func (p *process) sendPrompt(t *turn, prompt []sdk.ContentBlock) (sdk.StopReason
 	answered := make(chan struct{})
 	go func() {
 		defer close(answered)
-		answer, err = p.conn.Prompt(context.WithoutCancel(t.ctx), sdk.PromptRequest{SessionId: t.session, Prompt: prompt})
+		err = t.failOnPanic(func() (err error) {
+			answer, err = p.conn.Prompt(context.WithoutCancel(t.ctx), sdk.PromptRequest{SessionId: t.session, Prompt: prompt})
+			return err
+		})
 	}()
 	select {
 	case <-answered:

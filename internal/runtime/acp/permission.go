@@ -43,16 +43,21 @@ func (p *process) RequestPermission(ctx context.Context, req sdk.RequestPermissi
 	})
 }
 
-// handlePermission asks the guard about a tool call, and remembers the decision.
-func (t *turn) handlePermission(ctx context.Context, u sdk.ToolCallUpdate) error {
+// countPermissionRequest counts a request against the turn's limit, and returns the call that it is about.
+func (t *turn) countPermissionRequest(u sdk.ToolCallUpdate) toolCall {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	call := t.mergeToolCall(u, true)
 	t.permissionRequests++
 	if t.permissionRequests > maxPermissionRequests {
 		t.fail(run.Errorf(run.CodeLoop, "the agent asked for permission over %d times", maxPermissionRequests))
 	}
-	t.mu.Unlock()
-	intents, err := t.intents(ctx, call)
+	return call
+}
+
+// handlePermission asks the guard about a tool call, and remembers the decision.
+func (t *turn) handlePermission(ctx context.Context, u sdk.ToolCallUpdate) error {
+	intents, err := t.intents(ctx, t.countPermissionRequest(u))
 	if err != nil {
 		return err
 	}

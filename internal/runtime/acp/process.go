@@ -156,7 +156,11 @@ func withTurn[Out any](ctx context.Context, p *process, session sdk.SessionId, s
 	call, cancel := context.WithCancel(t.ctx)
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
-	out, err := serve(t, call)
+	var out Out
+	err := t.failOnPanic(func() (err error) {
+		out, err = serve(t, call)
+		return err
+	})
 	switch {
 	case err == nil:
 		return out, nil

@@ -70,8 +70,11 @@ func (t *turn) startTerminal(id sdk.TerminalId, shell workspace.Shell, line stri
 	t.terminals[id] = term
 	t.active.Go(func() {
 		defer close(term.done)
-		status, err := shell.Exec(ctx, workspace.ShellArgv(line), nil, &term.output, &term.output)
-		term.status = int64(status)
+		err := t.failOnPanic(func() error {
+			status, err := shell.Exec(ctx, workspace.ShellArgv(line), nil, &term.output, &term.output)
+			term.status = int64(status)
+			return err
+		})
 		if err != nil && ctx.Err() == nil {
 			_, _ = fmt.Fprintln(&term.output, err)
 			term.status = 126

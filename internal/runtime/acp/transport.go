@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"reins/internal/base/panics"
+
 	sdk "github.com/coder/acp-go-sdk"
 )
 
@@ -25,7 +27,7 @@ const (
 type transport struct {
 	toAgent    io.Writer
 	unanswered atomic.Int64
-	violation  atomic.Pointer[string] // the limit that the agent broke, if any
+	violation  atomic.Pointer[string] // why read gave up on the agent, if it did
 }
 
 // envelope has the fields that distinguish JSON-RPC requests, notifications and responses.
@@ -43,12 +45,20 @@ func (t *transport) Write(message []byte) (int, error) {
 	return t.toAgent.Write(message)
 }
 
-// read delivers session updates directly to the client, and passes all other messages to the SDK.
-// This applies backpressure to an agent that is faster than the store. The SDK's own queue would
-// overflow and close the connection.
+// read handles the agent's output, and then closes both pipes, which stops the agent and fails its
+// run.
 func (t *transport) read(from *io.PipeReader, toConn *io.PipeWriter, client sdk.Client) {
 	defer func() { _ = from.Close() }()
 	defer func() { _ = toConn.Close() }()
+	if err := panics.CatchFunc(func() { t.route(from, toConn, client) }); err != nil {
+		t.violation.Store(new(err.Error()))
+	}
+}
+
+// route delivers session updates directly to the client, and passes all other messages to the SDK.
+// This applies backpressure to an agent that is faster than the store. The SDK's own queue would
+// overflow and close the connection.
+func (t *transport) route(from io.Reader, toConn io.Writer, client sdk.Client) {
 	lines := bufio.NewScanner(from)
 	lines.Buffer(nil, maxLineBytes)
 	for lines.Scan() {

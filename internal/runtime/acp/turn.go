@@ -3,11 +3,13 @@ package acp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"sync"
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
 )
@@ -50,6 +52,15 @@ func newTurn(ctx context.Context, task run.Task, roots workspace.Roots, session 
 	}
 	t.ctx, t.fail = context.WithCancelCause(ctx)
 	return t
+}
+
+// failOnPanic returns work's error. If work panics, the turn fails too, and with it the run.
+func (t *turn) failOnPanic(work func() error) error {
+	err := panics.Catch(work)
+	if errors.Is(err, panics.ErrCaught) {
+		t.fail(err)
+	}
+	return err
 }
 
 // enter registers a request from the agent. It returns false if the turn has ended or has too many

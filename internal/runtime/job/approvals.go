@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 	"reins/internal/wire/jobframe"
 )
@@ -53,7 +54,7 @@ func (r *approvalRelay) start(ctx context.Context, id string) {
 			return
 		}
 		r.tasks.Go(func() {
-			if err := r.relay(ctx, request.ID); err != nil {
+			if err := panics.Catch(func() error { return r.relay(ctx, request.ID) }); err != nil {
 				r.fail(err)
 			}
 		})

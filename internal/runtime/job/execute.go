@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/base/retry"
 	"reins/internal/base/sse"
 	"reins/internal/base/wake"
@@ -54,7 +55,7 @@ func (j *job) execute(ctx context.Context, body jobframe.Request) (*jobframe.Res
 	var streamErr error
 	tasks.Go(func() {
 		defer close(frames)
-		streamErr = j.readFrames(streamCtx, frames)
+		streamErr = panics.Catch(func() error { return j.readFrames(streamCtx, frames) })
 	})
 
 	log := progressLog{task: j.task}
@@ -221,6 +222,9 @@ func (j *job) abandon(ctx context.Context, err error) error {
 		_ = j.agent.cancel(ctx, j.Job, string(run.CodeAgentCrashed))
 	} else {
 		j.agent.child.Stop(0)
+	}
+	if errors.Is(err, panics.ErrCaught) { // the agent is not to blame
+		return err
 	}
 	if statusOf(err) == 0 && !errors.Is(err, errNoResult) {
 		err = errors.New("it stopped answering")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/auth"
 	"reins/internal/core/run"
 	"reins/internal/guard/bridge"
@@ -129,7 +130,11 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	lease := r.Bridge.Open(ctx, task, bridge.Access{
 		ModelKey: body.LLM.Key, CallbackToken: j.agent.callbackToken, WorkspaceToken: j.agent.workspaceToken, JobID: j.Job, Repo: body.Repo,
 	})
-	reported, err := j.execute(ctx, body)
+	var reported *jobframe.Result
+	err = panics.Catch(func() (err error) { // the lease must end after a panic too
+		reported, err = j.execute(ctx, body)
+		return err
+	})
 	used, refusal := lease.End()
 	if refusal != nil && ctx.Err() == nil && err != nil {
 		err = withRefusal(run.PublicError(err), run.PublicError(refusal))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 	"reins/internal/wire/link"
 )
@@ -28,8 +29,10 @@ func (w *worker) requestApproval(ctx context.Context, q link.Question) {
 	w.approvalTasks.Go(func() {
 		defer withdraw()
 		d := link.Decision{ID: q.ID, Decision: run.Denied}
-		var err error
-		d.By, err = w.task.Guard.RequireApproval(asking, q.ID, intent)
+		err := panics.Catch(func() (err error) { // a panic denies the action, as any error of the guard does
+			d.By, err = w.task.Guard.RequireApproval(asking, q.ID, intent)
+			return err
+		})
 		if err == nil {
 			d.Decision = run.Approved
 		}

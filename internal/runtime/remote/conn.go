@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/auth"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
@@ -167,9 +169,13 @@ func (c *conn) serve() error {
 		f.notifyAll()
 		_ = f.Store.TouchRunner(context.WithoutCancel(ctx), c.runner) // the time is only displayed
 	}()
-	tasks.Go(func() { c.SendHeartbeats(ctx) })
-	tasks.Go(func() { c.renewKeys(ctx) })
-	tasks.Go(func() { c.cancelEndedRuns(ctx) })
+	for _, task := range []func(context.Context){c.SendHeartbeats, c.renewKeys, c.cancelEndedRuns} {
+		tasks.Go(func() {
+			if err := panics.CatchFunc(func() { task(ctx) }); err != nil {
+				disconnect(err)
+			}
+		})
+	}
 	for {
 		frame, err := c.Receive(reading)
 		if err == nil {
@@ -223,7 +229,10 @@ func (c *conn) handleFrame(ctx context.Context, frame link.Frame) error {
 		return fmt.Errorf("report %d came after %d", frame.Seq, c.lastSeq)
 	}
 	var ack link.Ack
-	payload, valid := link.Sanitize(frame.Type, frame.Payload)
+	var payload json.RawMessage
+	var valid bool
+	// A report that causes a panic is rejected as invalid. Otherwise the runner would send it for ever.
+	_ = panics.CatchFunc(func() { payload, valid = link.Sanitize(frame.Type, frame.Payload) })
 	report := store.Report{Seq: frame.Seq, RunID: frame.Run, Body: run.JSON(link.Frame{Type: frame.Type, Payload: payload})}
 	err := c.fleet.Store.ReceiveReport(ctx, c.runner, report, func(a *store.Assignment) bool {
 		ack.Rejected = "" // the store may call this function again

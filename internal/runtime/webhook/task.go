@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
@@ -189,7 +190,7 @@ func (t *task) push() error {
 		dispatched := make(chan error, 1)
 		ctx, cancel := context.WithCancel(t.ctx)
 		var sending sync.WaitGroup
-		sending.Go(func() { dispatched <- t.dispatch(ctx, stop) })
+		sending.Go(func() { dispatched <- panics.Catch(func() error { return t.dispatch(ctx, stop) }) })
 		err := t.wait(dispatched)
 		close(stop)
 		defer time.AfterFunc(lastAttemptGrace, cancel).Stop()
