@@ -8,11 +8,13 @@ package channel
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"log/slog"
 	"net/http"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 	"reins/internal/ingress/channel/markup"
 )
@@ -128,6 +130,18 @@ const (
 	Malformed   = "malformed update"
 	Unsupported = "unsupported kind of message"
 )
+
+// IgnoreOnPanic runs handle, an adapter's work on one incoming event, and returns its error. If
+// handle panics, the event is counted as Malformed and the result is nil. The adapter then
+// acknowledges the event, which would otherwise come again and block all later ones.
+func IgnoreOnPanic(in Inbox, about string, handle func() error) error {
+	err := panics.Catch(handle)
+	if errors.Is(err, panics.ErrCaught) {
+		in.Ignore(Malformed, about)
+		return nil
+	}
+	return err
+}
 
 // Account is the gateway's identity on a service.
 type Account struct {

@@ -3,13 +3,16 @@ package channel
 import (
 	"context"
 	"sync"
+
+	"reins/internal/base/panics"
 )
 
 // maxQueued is how much work a ChatQueue holds, over all chats, before its callers must wait.
 const maxQueued = 256
 
 // ChatQueue runs each chat's work in the order of its arrival, and different chats' work in
-// parallel. Work that has not begun when its context ends is dropped.
+// parallel. Work that has not begun when its context ends is dropped. A panic ends only the work
+// that caused it.
 type ChatQueue struct {
 	slots   chan struct{}
 	running sync.WaitGroup
@@ -52,7 +55,7 @@ func (q *ChatQueue) enqueue(ctx context.Context, chat string, work func()) func(
 			<-previous
 		}
 		if ctx.Err() == nil {
-			work()
+			_ = panics.CatchFunc(work)
 		}
 	}
 }

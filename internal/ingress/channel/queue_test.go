@@ -43,3 +43,12 @@ func TestAFullQueueMakesItsCallerWaitAndDropsWorkAfterACancel(t *testing.T) {
 		expect.Equal(t, "work that ran", ran, 1)
 	})
 }
+
+func TestAChatGoesOnAfterAPanic(t *testing.T) {
+	q := NewChatQueue()
+	ran := false
+	q.Go(t.Context(), "a", func() { panic("boom") })
+	q.Go(t.Context(), "a", func() { ran = true })
+	q.Wait()
+	expect.Equal(t, "the next work ran", ran, true)
+}

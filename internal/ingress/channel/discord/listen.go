@@ -15,6 +15,7 @@ import (
 	"github.com/bwmarrin/discordgo"
 	"github.com/coder/websocket"
 
+	"reins/internal/base/panics"
 	"reins/internal/ingress/channel"
 )
 
@@ -40,17 +41,17 @@ func (a *adapter) Listen(ctx context.Context, in channel.Inbox) (err error) {
 	defer disconnect(nil)
 	defer s.close()
 
-	tasks.Go(func() { disconnect(s.heartbeatLoop(connCtx)) })
+	tasks.Go(func() { disconnect(panics.Catch(func() error { return s.heartbeatLoop(connCtx) })) })
 	tasks.Go(func() {
 		defer close(s.events)
 		defer close(s.presses)
-		disconnect(s.readLoop(connCtx))
+		disconnect(panics.Catch(func() error { return s.readLoop(connCtx) }))
 	})
 	// Presses are acknowledged at once, because their turn in the queue may be behind a download.
 	// That loses nothing: only the sequence number tells Discord that an event was received.
 	tasks.Go(func() {
 		for p := range s.presses {
-			a.acknowledgePress(connCtx, p)
+			_ = panics.CatchFunc(func() { a.acknowledgePress(connCtx, p) }) // the press is still handled
 		}
 	})
 

@@ -24,6 +24,14 @@ const (
 
 // receive passes a message to the inbox, and reports whether it was addressed to the bot.
 func (a *adapter) receive(ctx context.Context, in channel.Inbox, m *message) (addressed bool, err error) {
+	err = channel.IgnoreOnPanic(in, m.ID, func() (err error) {
+		addressed, err = a.handleMessage(ctx, in, m)
+		return err
+	})
+	return addressed, err
+}
+
+func (a *adapter) handleMessage(ctx context.Context, in channel.Inbox, m *message) (addressed bool, err error) {
 	if m.Author.ID == a.cursor.Bot.ID && m.Nonce != nil {
 		return false, nil // Discord echoes every message that the bot sends
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 
+	"reins/internal/base/panics"
 	"reins/internal/base/wake"
 	"reins/internal/ingress/channel"
 )
@@ -60,7 +61,9 @@ func (s *socket) write(ctx context.Context, op int, data any) error {
 func (s *socket) readEvent(ctx context.Context) (event, error) {
 	frame, err := channel.ReadFrame(ctx, s.conn)
 	s.alive.Store(true)
-	return parseEvent(frame), err
+	e := event{op: opDispatch, ignoreReason: channel.Malformed}
+	_ = panics.CatchFunc(func() { e = parseEvent(frame) }) // a resumed session would bring the same frame again
+	return e, err
 }
 
 func (s *socket) awaitHello(ctx context.Context) error {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 	"reins/internal/core/session"
 	"reins/internal/core/store"
@@ -62,20 +63,24 @@ func (h *Hub) forwardApproval(ctx context.Context, a run.Approval) {
 		return
 	}
 	err := h.persist(ctx, func() error {
-		r, err := h.store.Run(ctx, a.RunID)
-		if err != nil {
-			return err
-		}
-		c, to, err := h.findApproverChat(ctx, r)
-		if c == nil {
-			return err
-		}
-		_, err = c.enqueue(ctx, stableID("approval", a.ID), to.To, run.OutboxContent{Thread: to.Thread, Text: c.approvalPrompt(a, r), Approval: a.ID}, nil)
-		return err
+		return panics.Catch(func() error { return h.enqueuePrompt(ctx, a) })
 	})
 	if err != nil && ctx.Err() == nil {
 		h.opts.Log.Error("an approval could not be put to the owner", "approval", a.ID, "err", err)
 	}
+}
+
+func (h *Hub) enqueuePrompt(ctx context.Context, a run.Approval) error {
+	r, err := h.store.Run(ctx, a.RunID)
+	if err != nil {
+		return err
+	}
+	c, to, err := h.findApproverChat(ctx, r)
+	if c == nil {
+		return err
+	}
+	_, err = c.enqueue(ctx, stableID("approval", a.ID), to.To, run.OutboxContent{Thread: to.Thread, Text: c.approvalPrompt(a, r), Approval: a.ID}, nil)
+	return err
 }
 
 // findApproverChat finds a chat that only an owner reads. It prefers the run's own chat, then the

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
-	"runtime/debug"
 	"sync"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/base/retry"
 	"reins/internal/base/wake"
 	"reins/internal/core/run"
@@ -162,7 +162,7 @@ func (c *managedChannel) listen(ctx context.Context) (op func(context.Context), 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ended := make(chan error)
-	go func() { ended <- c.callSafely(func() error { return c.adapter.Listen(ctx, listenInbox{c, ctx}) }) }()
+	go func() { ended <- panics.Catch(func() error { return c.adapter.Listen(ctx, listenInbox{c, ctx}) }) }()
 	select {
 	case err = <-ended:
 	case op = <-c.accountOps:
@@ -201,17 +201,6 @@ func retryDelay(failures int, failure *channel.ServiceError) time.Duration {
 		return max(wait, failure.RetryAfter)
 	}
 	return wait
-}
-
-// callSafely turns a panic, such as an adapter's on a malformed update, into an error.
-func (c *managedChannel) callSafely(call func() error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			c.log.Error("the adapter panicked", "panic", p, "stack", string(debug.Stack()))
-			err = errors.New("the adapter failed: the gateway's log has the cause")
-		}
-	}()
-	return call()
 }
 
 // setState updates the status. If the state or its cause changed, it logs that and wakes the loops.

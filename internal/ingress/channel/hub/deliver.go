@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 	"reins/internal/core/session"
 	"reins/internal/core/store"
@@ -20,23 +21,28 @@ const (
 	maxTextBytes = 64 << 10
 )
 
-// deliver sends the remaining posts of an outbox message, and stops at the first failure.
+// deliver sends an outbox message. A panic fails the message for good, because every retry would
+// panic again while the chat's later messages wait.
+func (c *managedChannel) deliver(ctx context.Context, msg run.OutboxMessage) error {
+	err := panics.Catch(func() error { return c.sendPosts(ctx, &msg) })
+	if errors.Is(err, panics.ErrCaught) {
+		return c.markFailed(ctx, msg, err.Error())
+	}
+	return err
+}
+
+// sendPosts sends the remaining posts of an outbox message, and stops at the first failure.
 //
 // The Sending flag is stored before each send, so a send whose outcome was lost to a crash or a
 // broken connection can be recognised. Such a send is repeated freely while the service would drop
 // duplicates. Otherwise it is repeated once, and the delivery ends as unknown.
-func (c *managedChannel) deliver(ctx context.Context, msg run.OutboxMessage) error {
-	if stale, err := c.discardIfStale(ctx, msg); stale || err != nil {
+func (c *managedChannel) sendPosts(ctx context.Context, msg *run.OutboxMessage) error {
+	if stale, err := c.discardIfStale(ctx, *msg); stale || err != nil {
 		return err
 	}
-	var posts []channel.Post
-	// The message is stored, so an uncaught panic here would crash the gateway at every start.
-	err := c.callSafely(func() (err error) {
-		posts, err = c.buildPosts(msg)
-		return err
-	})
+	posts, err := c.buildPosts(*msg)
 	if err != nil {
-		return c.markFailed(ctx, msg, err.Error())
+		return c.markFailed(ctx, *msg, err.Error())
 	}
 	advance := func() {
 		msg.DeliveryProgress = run.DeliveryProgress{PartsDone: msg.PartsDone + 1, Uncertain: msg.Uncertain, MessageID: msg.MessageID}
@@ -53,20 +59,20 @@ func (c *managedChannel) deliver(ctx context.Context, msg run.OutboxMessage) err
 				continue
 			}
 		}
-		post, err := c.preparePost(ctx, msg, posts[msg.PartsDone])
+		post, err := c.preparePost(ctx, *msg, posts[msg.PartsDone])
 		if errors.Is(err, store.ErrNotFound) {
-			return c.markFailed(ctx, msg, "a file that was to be sent has been deleted with its session")
+			return c.markFailed(ctx, *msg, "a file that was to be sent has been deleted with its session")
 		}
 		msg.Sending = true
 		if err == nil {
-			err = c.save(ctx, msg)
+			err = c.save(ctx, *msg)
 		}
 		if err != nil {
 			return err
 		}
 		id, err := c.sendPost(ctx, post)
 		if err != nil {
-			return c.recordSendFailure(ctx, msg, err)
+			return c.recordSendFailure(ctx, *msg, err)
 		}
 		msg.MessageID = run.Head(id, 256)
 		c.setToNow(&c.status.LastOut)
@@ -76,7 +82,7 @@ func (c *managedChannel) deliver(ctx context.Context, msg run.OutboxMessage) err
 		msg.State = session.DeliveryUnknown
 		msg.Error = "a send was cut off and repeated, so a message may have arrived twice, or not at all"
 	}
-	return c.save(ctx, msg)
+	return c.save(ctx, *msg)
 }
 
 // discardIfStale deletes an approval prompt whose approval is no longer pending, and reports
@@ -138,17 +144,13 @@ func (c *managedChannel) preparePost(ctx context.Context, msg run.OutboxMessage,
 	return p, c.recordEcho(ctx, p)
 }
 
-func (c *managedChannel) sendPost(ctx context.Context, p channel.Post) (id string, err error) {
+func (c *managedChannel) sendPost(ctx context.Context, p channel.Post) (string, error) {
 	if ctx.Err() != nil {
 		return "", channel.Retryable(0, "the gateway was stopping")
 	}
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
-	err = c.callSafely(func() (err error) {
-		id, err = c.adapter.Send(ctx, p)
-		return err
-	})
-	return id, err
+	return c.adapter.Send(ctx, p)
 }
 
 // recordSendFailure fails the message if the error is permanent, and otherwise schedules a retry.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/engine"
 	"reins/internal/core/run"
 	"reins/internal/core/session"
@@ -85,7 +86,7 @@ func (c *managedChannel) handleMessage(ctx context.Context, in inbound) (err err
 			return err
 		})
 	default:
-		err = c.submit(ctx, in)
+		err = panics.Catch(func() error { return c.submit(ctx, in) }) // it calls the adapter for the files
 	}
 	switch code := run.CodeOf(err); {
 	case code == run.CodeUnavailable, err != nil && ctx.Err() != nil:

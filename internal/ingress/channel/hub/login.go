@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/core/run"
 	"reins/internal/ingress/channel"
 )
@@ -83,7 +84,7 @@ func (h *Hub) StartLogin(ctx context.Context, name string) (Login, error) {
 func (c *managedChannel) runLogin(ctx context.Context, linker channel.Linker) {
 	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
-	err := c.callSafely(func() error {
+	err := panics.Catch(func() error {
 		return linker.Link(ctx, func(code string) { c.setLogin(Login{State: LoginWaiting, Code: code}) })
 	})
 	switch {
@@ -116,7 +117,7 @@ func (h *Hub) Logout(ctx context.Context, name string) error {
 		ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 		defer cancel()
 		c.setLogin(Login{State: LoginNone})
-		done <- c.callSafely(func() error { return linker.Unlink(ctx) })
+		done <- panics.Catch(func() error { return linker.Unlink(ctx) })
 	}
 	select {
 	case <-ctx.Done():

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"reins/internal/base/panics"
 	"reins/internal/base/wake"
 	"reins/internal/core/engine"
 	"reins/internal/core/run"
@@ -58,7 +59,7 @@ func (h *Hub) followRuns(ctx context.Context, updates *engine.Subscription, typi
 				delete(stopTyping, u.Run.ID)
 			}
 			if u.Event.Stream == run.StreamTool && u.Run.Options.Verbose && u.Run.From.Owner {
-				c.showToolCall(ctx, u, to)
+				_ = panics.CatchFunc(func() { c.showToolCall(ctx, u, to) }) // only this notice is lost
 			}
 		}
 		if err != nil {
@@ -84,7 +85,7 @@ func (c *managedChannel) keepTyping(ctx context.Context, to channel.Address) {
 		if c.snapshot().State != Connected {
 			continue
 		}
-		if err := c.callSafely(func() error { return c.adapter.Typing(ctx, to) }); err != nil {
+		if err := panics.Catch(func() error { return c.adapter.Typing(ctx, to) }); err != nil {
 			c.log.Debug("the typing indicator was not set", "err", err)
 			return
 		}

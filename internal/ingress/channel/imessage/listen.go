@@ -78,7 +78,7 @@ func (l *listener) handleEvent(ctx context.Context, n stdio.Notification) error 
 	case n.Method == "", n.Method == "message" && (err != nil || r.ID <= 0):
 		l.in.Ignore(channel.Malformed, r.GUID)
 	case n.Method == "message":
-		if err := l.receive(ctx, r); err != nil {
+		if err := channel.IgnoreOnPanic(l.in, r.GUID, func() error { return l.receive(ctx, r) }); err != nil {
 			return err
 		}
 		l.cursor.advance(r)

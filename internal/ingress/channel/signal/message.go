@@ -91,7 +91,7 @@ func (l *listener) handleEvent(ctx context.Context, data []byte) (bool, error) {
 	case e.Account != "" && e.Account != l.account:
 		l.in.Ignore(otherAccount, e.Account)
 	case e.Envelope.Data != nil || e.Envelope.Sync.Sent != nil:
-		return true, l.receive(ctx, e.Envelope)
+		return true, channel.IgnoreOnPanic(l.in, e.Envelope.sender(), func() error { return l.receive(ctx, e.Envelope) })
 	case e.Exception != nil:
 		l.in.Ignore(undecrypted, e.Envelope.sender())
 	case e.Envelope.Edit != nil:

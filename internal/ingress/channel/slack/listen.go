@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -125,7 +124,7 @@ func (l *listener) serve(ctx context.Context) error {
 		}
 		id := env.ID
 		chats.Go(ctx, e.Channel, func() {
-			if err := l.receive(ctx, e); err != nil {
+			if err := channel.IgnoreOnPanic(l.in, e.id, func() error { return l.receive(ctx, e) }); err != nil {
 				stop(err)
 				return
 			}
@@ -144,15 +143,8 @@ func (l *listener) readEnvelope(ctx context.Context) (env envelope, err error) {
 	return env, err
 }
 
-// receive passes an event to the inbox. It recovers from panics, because the hub cannot catch them
-// on this goroutine.
+// receive passes an event to the inbox.
 func (l *listener) receive(ctx context.Context, e event) error {
-	defer func() {
-		if p := recover(); p != nil {
-			l.log.Error("a message caused a panic", "panic", p, "stack", string(debug.Stack()))
-			l.in.Ignore(channel.Malformed, e.id)
-		}
-	}()
 	m := l.translate(ctx, e)
 	if ctx.Err() != nil {
 		return context.Cause(ctx) // the lookups were cut short, so the message may lack its files

@@ -9,6 +9,7 @@ import (
 
 	"github.com/slack-go/slack"
 
+	"reins/internal/base/panics"
 	"reins/internal/ingress/channel"
 	"reins/internal/ingress/channel/markup"
 )
@@ -91,7 +92,9 @@ func (a *adapter) Typing(ctx context.Context, to channel.Address) error {
 	}
 	err := a.setStatus(ctx, to, "is typing…")
 	if err == nil {
-		context.AfterFunc(ctx, func() { _ = a.setStatus(ctx, to, "") })
+		context.AfterFunc(ctx, func() {
+			_ = panics.Catch(func() error { return a.setStatus(ctx, to, "") })
+		})
 	}
 	return err
 }

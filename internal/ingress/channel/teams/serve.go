@@ -92,7 +92,7 @@ func (a *adapter) handleActivity(ctx context.Context, in channel.Inbox, act acti
 	switch {
 	case err != nil:
 	case act.Type == "message":
-		err = in.Receive(ctx, a.translate(act))
+		err = channel.IgnoreOnPanic(in, act.ID, func() error { return in.Receive(ctx, a.translate(act)) })
 	case act.Type == "invoke" && act.Name == "fileConsent/invoke":
 		return a.handleConsent(ctx, in, act)
 	case act.Type == "invoke":

@@ -107,18 +107,27 @@ func (l *listener) handleEvent(ctx context.Context, raw json.RawMessage) (int64,
 	var head struct {
 		ID int64 `json:"update_id"`
 	}
+	if json.Unmarshal(raw, &head) != nil || head.ID <= 0 {
+		l.in.Ignore(channel.Malformed, formatID(head.ID))
+		return head.ID, nil
+	}
+	id := formatID(head.ID)
+	return head.ID, channel.IgnoreOnPanic(l.in, id, func() error { return l.receiveUpdate(ctx, id, raw) })
+}
+
+func (l *listener) receiveUpdate(ctx context.Context, id string, raw json.RawMessage) error {
 	var u models.Update
 	switch {
-	case json.Unmarshal(raw, &head) != nil || head.ID <= 0 || json.Unmarshal(raw, &u) != nil:
-		l.in.Ignore(channel.Malformed, formatID(head.ID))
+	case json.Unmarshal(raw, &u) != nil:
+		l.in.Ignore(channel.Malformed, id)
 	case u.Message != nil:
-		return head.ID, l.receive(ctx, u.Message)
+		return l.receive(ctx, u.Message)
 	case u.CallbackQuery != nil:
-		return head.ID, l.receivePress(ctx, u.CallbackQuery)
+		return l.receivePress(ctx, u.CallbackQuery)
 	default:
-		l.in.Ignore(channel.Unsupported, formatID(head.ID))
+		l.in.Ignore(channel.Unsupported, id)
 	}
-	return head.ID, nil
+	return nil
 }
 
 func (l *listener) receive(ctx context.Context, src *models.Message) error {

@@ -25,7 +25,7 @@ func (m memoryState) Set(_ context.Context, name, value string) error {
 	return nil
 }
 
-// inbox records what it receives, and fails on the text "stop".
+// inbox records what it receives. It fails on the text "stop", and panics on "panic".
 type inbox struct {
 	connected func()
 	got       []channel.Message
@@ -44,6 +44,9 @@ func (in *inbox) Ignore(reason, _ string) { in.ignored = append(in.ignored, reas
 
 func (in *inbox) Receive(_ context.Context, m channel.Message) error {
 	in.got = append(in.got, m)
+	if m.Text == "panic" {
+		panic("boom")
+	}
 	if m.Text == "stop" {
 		return errStop
 	}
@@ -93,6 +96,19 @@ func TestIDs(t *testing.T) {
 		if got, err := c.read(c.text); got != c.want || (err != nil) != (c.want == "") {
 			t.Errorf("%q: got %q, %v, want %q", c.text, got, err, c.want)
 		}
+	}
+}
+
+func TestAnUpdateThatPanicsIsConfirmedAndBlocksNoOther(t *testing.T) {
+	fake := telegramtest.New(t)
+	fake.Deliver(channeltest.Incoming{ID: 1, From: "1", Text: "panic"})
+	in := &inbox{connected: func() { fake.Deliver(channeltest.Incoming{ID: 2, From: "1", Text: "stop"}) }}
+	err := openAdapter(t, fake.URL).Listen(t.Context(), in)
+	if !errors.Is(err, errStop) || len(in.got) != 2 || len(in.ignored) != 1 {
+		t.Errorf("got %v, %+v, %q", err, in.got, in.ignored)
+	}
+	if updates, _ := fake.Unacknowledged(); updates != 1 {
+		t.Errorf("%d updates are unacknowledged, want only the last", updates)
 	}
 }
 

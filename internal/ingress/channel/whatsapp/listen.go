@@ -72,10 +72,17 @@ func (l listener) receive(ctx context.Context, params json.RawMessage) error {
 	if json.Unmarshal(params, &m) != nil {
 		_ = json.Unmarshal(params, &m.Ref)
 		l.in.Ignore(channel.Malformed, m.ID)
-	} else if message, reason := l.translate(m); reason != "" {
-		l.in.Ignore(reason, m.Sender)
-	} else if err := l.in.Receive(ctx, message); err != nil {
+	} else if err := channel.IgnoreOnPanic(l.in, m.ID, func() error { return l.handleMessage(ctx, m) }); err != nil {
 		return err
 	}
 	return call(ctx, l.process, wire.MethodAck, m.Ref, nil)
+}
+
+func (l listener) handleMessage(ctx context.Context, m wire.Message) error {
+	message, reason := l.translate(m)
+	if reason != "" {
+		l.in.Ignore(reason, m.Sender)
+		return nil
+	}
+	return l.in.Receive(ctx, message)
 }
