@@ -29,30 +29,13 @@ var markdownParser = sync.OnceValue(func() parser.Parser {
 			util.Prioritized(parser.NewFencedCodeBlockParser(), 700), util.Prioritized(parser.NewBlockquoteParser(), 800),
 			util.Prioritized(parser.NewParagraphParser(), 1000)),
 		parser.WithInlineParsers(
-			util.Prioritized(parser.NewCodeSpanParser(), 100), util.Prioritized(parser.NewLinkParser(), 200),
-			util.Prioritized(parser.NewEmphasisParser(), 500), util.Prioritized(extension.NewStrikethroughParser(), 500)),
+			util.Prioritized(limitedCode{parser.NewCodeSpanParser()}, 100),
+			util.Prioritized(limitedMarks{parser.NewLinkParser()}, 200),
+			util.Prioritized(limitedMarks{parser.NewEmphasisParser()}, 500),
+			util.Prioritized(limitedMarks{extension.NewStrikethroughParser()}, 500)),
 		parser.WithParagraphTransformers(util.Prioritized(losslessTables{}, 200)),
 	)
 })
-
-// Parsing time is quadratic in the number of links and in the nesting depth, so text beyond these
-// limits is shown verbatim.
-const maxLinks, maxNesting = 1000, 63
-
-var nestingMarker = regexp.MustCompile(`^[ \t]*(?:>|[-+*][ \t]|\d{1,9}[.)][ \t])`)
-
-// isDeeplyNested reports whether a line starts with more than maxNesting quote or list markers.
-func isDeeplyNested(markdown string) bool {
-	for line := range strings.Lines(markdown) {
-		for depth := 1; nestingMarker.MatchString(line); depth++ {
-			if depth > maxNesting {
-				return true
-			}
-			line = line[len(nestingMarker.FindString(line)):]
-		}
-	}
-	return false
-}
 
 // maxIndent keeps deep lists from filling a piece with spaces.
 const maxIndent = 6
@@ -68,7 +51,7 @@ type flattener struct {
 // parse flattens Markdown into spans. A URL over maxURL becomes plain text, which can be split.
 func parse(markdown string, maxURL int) []span {
 	markdown = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD").Replace(strings.ToValidUTF8(markdown, "\uFFFD"))
-	if isDeeplyNested(markdown) || strings.Count(markdown, "](") > maxLinks {
+	if isTooCostly(markdown) {
 		return []span{{text: markdown}}
 	}
 	f := flattener{source: []byte(markdown), maxURL: maxURL}

@@ -35,7 +35,8 @@ func (f Format) split(spans []span) []Piece {
 func (d document) skipBlank(from int) int {
 	const maxKeptIndent = 32
 	word := len(d.text) - len(strings.TrimLeftFunc(d.text[from:], unicode.IsSpace))
-	line := strings.LastIndexByte(d.text[:word], '\n') + 1
+	before := max(0, from-1) // a line that starts at from has its line break here
+	line := before + strings.LastIndexByte(d.text[before:word], '\n') + 1
 	if word < len(d.text) && line >= from && word-line <= maxKeptIndent {
 		return line
 	}
