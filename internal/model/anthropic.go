@@ -276,7 +276,7 @@ func (c anthropicCodec) decode(r *reply, data gjson.Result) error {
 		}
 		r.write(p, delta.Get("text").Str+delta.Get("thinking").Str+delta.Get("partial_json").Str)
 		signature := delta.Get("signature").Str
-		p.signature += signature
+		p.signature.WriteString(signature)
 		r.size += len(signature)
 	case "message_delta":
 		c.readUsage(r, data)
@@ -294,7 +294,7 @@ func (anthropicCodec) openBlock(r *reply, index int64, block gjson.Result) *part
 		p.kind = run.BlockText
 	case "thinking":
 		p.kind = run.BlockThinking
-		p.signature = block.Get("signature").Str
+		p.signature.WriteString(block.Get("signature").Str)
 	case "redacted_thinking":
 		p.kind = run.BlockThinking
 		p.opaque = run.JSON(thinkingOpaque{Data: block.Get("data").Str})
@@ -303,7 +303,7 @@ func (anthropicCodec) openBlock(r *reply, index int64, block gjson.Result) *part
 		p.id = block.Get("id").Str
 		p.name = block.Get("name").Str
 	}
-	r.size += len(p.signature) + len(p.opaque) + len(p.id) + len(p.name)
+	r.size += p.signature.Len() + len(p.opaque) + len(p.id) + len(p.name)
 	r.write(p, block.Get("text").Str+block.Get("thinking").Str)
 	return p
 }

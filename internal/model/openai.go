@@ -235,6 +235,9 @@ func (c openAICodec) decode(r *reply, data gjson.Result) error {
 		r.extend(run.BlockText, refusal)
 	}
 	for _, call := range delta.Get("tool_calls").Array() {
+		if len(r.parts) > maxReplyBlocks {
+			break // the caller rejects the reply, and each further call would search all the earlier ones
+		}
 		c.addCall(r, call)
 	}
 	switch reason := choice.Get("finish_reason").Str; reason {
@@ -272,7 +275,7 @@ func (openAICodec) addCall(r *reply, piece gjson.Result) {
 	})
 	// A piece begins a new call if it names another tool, or restarts arguments that are already complete.
 	bothNamed := p != nil && name != "" && p.name != ""
-	if p == nil || bothNamed && (name != p.name || strings.HasPrefix(text, "{") && json.Valid([]byte(p.text.String()))) {
+	if p == nil || bothNamed && (name != p.name || strings.HasPrefix(text, "{") && p.arguments.isComplete(p.text.String())) {
 		p = r.open(run.BlockToolCall, index)
 	}
 	if p.id == "" {

@@ -34,7 +34,8 @@ type part struct {
 	id, name  string
 	text      strings.Builder // text, thinking or a call's arguments
 	opaque    json.RawMessage
-	signature string
+	signature strings.Builder
+	arguments argumentScanner
 }
 
 func (r *reply) open(kind run.BlockType, index int64) *part {
@@ -79,8 +80,8 @@ func (r *reply) message(history []run.Message) (run.Message, error) {
 	}
 	for _, p := range r.parts {
 		b := run.Block{Type: p.kind, Text: p.text.String(), Opaque: p.opaque}
-		if p.signature != "" {
-			b.Opaque = run.JSON(thinkingOpaque{Signature: p.signature})
+		if p.signature.Len() > 0 {
+			b.Opaque = run.JSON(thinkingOpaque{Signature: p.signature.String()})
 		}
 		switch {
 		case p.kind == run.BlockToolCall:

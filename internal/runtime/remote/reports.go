@@ -105,21 +105,21 @@ func (w *worker) apply(ctx, approvalCtx context.Context, r store.Report) error {
 // the text so far as a message when a tool call or a new message begins.
 func (w *worker) relayEvent(ctx context.Context, e link.Event, step *run.Step) error {
 	text := decodePayload[run.Text](e.Data)
-	if ends := e.Stream == run.StreamTool || text.Start; ends && w.text != "" {
-		m := run.TextMessage(run.RoleAssistant, w.text)
+	if ends := e.Stream == run.StreamTool || text.Start; ends && w.text.Len() > 0 {
+		m := run.TextMessage(run.RoleAssistant, w.text.String())
 		m.Stop = run.StopEnd
 		if err := w.task.Record(ctx, run.Step{Messages: []run.Message{m}}); err != nil {
 			return err
 		}
-		w.text = ""
+		w.text.Reset()
 	}
 	if e.Stream != run.StreamAssistant {
 		step.Events = []run.Event{run.NewEvent(e.Stream, e.Data)}
 		if step.EndsMessage() {
-			w.text = ""
+			w.text.Reset()
 		}
-	} else if len(w.text) < link.MaxTextBytes {
-		w.text += text.Delta
+	} else if w.text.Len() < link.MaxTextBytes {
+		w.text.WriteString(text.Delta)
 		w.task.StreamText(text.Delta)
 	}
 	return nil

@@ -52,7 +52,7 @@ type worker struct {
 	notify chan struct{}
 	// spent is the usage recorded so far, and text is the assistant message being streamed.
 	spent run.Usage
-	text  string
+	text  strings.Builder
 	// offered is set once the runner may have been given the run.
 	offered bool
 	// missingKeyReason is added to the error if the runner reports that the agent is unavailable.
