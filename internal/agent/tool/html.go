@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -84,7 +85,8 @@ func (s *openElements) top() *html.Node { return (*s)[len(*s)-1] }
 //
 // It takes time and memory in proportion to the page's size, which html.Parse does not: like a browser,
 // that function copies every unclosed formatting tag into each later paragraph. It also rejects deep pages.
-func parseHTML(page string) (body *html.Node, complete bool) {
+// It stops early if ctx ends.
+func parseHTML(ctx context.Context, page string) (body *html.Node, complete bool) {
 	body = newElement("body")
 	open := openElements{body}
 	tokenizer := html.NewTokenizer(strings.NewReader(page))
@@ -102,7 +104,7 @@ func parseHTML(page string) (body *html.Node, complete bool) {
 			}
 		}
 		switch {
-		case count >= maxPageTokens:
+		case count >= maxPageTokens, ctx.Err() != nil:
 			return body, false
 		case token.Type == html.TextToken:
 			open.top().AppendChild(&html.Node{Type: html.TextNode, Data: token.Data})
@@ -149,6 +151,13 @@ func removeAll(n *html.Node, match func(*html.Node) bool) {
 		} else {
 			removeAll(child, match)
 		}
+	}
+}
+
+// clearIfCancelled removes all that is in n if ctx has ended, which leaves later steps nothing to work on.
+func clearIfCancelled(ctx context.Context, n *html.Node) {
+	for n.FirstChild != nil && ctx.Err() != nil {
+		n.RemoveChild(n.FirstChild)
 	}
 }
 

@@ -38,7 +38,7 @@ type markdownWriter struct {
 // toMarkdown converts content, which it modifies. fitted is false if the text was cut at maxFetchBytes.
 func toMarkdown(ctx context.Context, content *html.Node, baseURL *url.URL) (text string, fitted bool, err error) {
 	m := &markdownWriter{baseURL: baseURL}
-	m.simplify(content, 0)
+	m.simplify(ctx, content, 0)
 	conv := converter.NewConverter(converter.WithEscapeMode(converter.EscapeModeDisabled), converter.WithPlugins(
 		base.NewBasePlugin(),
 		commonmark.NewCommonmarkPlugin(commonmark.WithListEndComment(false)),
@@ -49,6 +49,10 @@ func toMarkdown(ctx context.Context, content *html.Node, baseURL *url.URL) (text
 			table.WithHeaderPromotion(true)),
 	))
 	conv.Register.Renderer(m.render, converter.PriorityEarly)
+	// The converter's passes over the page ignore ctx, so check it before each group of them.
+	for _, priority := range []int{converter.PriorityEarly, converter.PriorityStandard, converter.PriorityLate} {
+		conv.Register.PreRenderer(func(_ converter.Context, n *html.Node) { clearIfCancelled(ctx, n) }, priority-1)
+	}
 	// The cells of a table that is written as paragraphs must not run together.
 	conv.Register.TagType("td", converter.TagTypeBlock, converter.PriorityEarly)
 	conv.Register.TagType("th", converter.TagTypeBlock, converter.PriorityEarly)
@@ -64,8 +68,11 @@ func toMarkdown(ctx context.Context, content *html.Node, baseURL *url.URL) (text
 }
 
 // simplify rewrites the elements under parent that a model has no use for, or that would cost the converter too much.
-func (m *markdownWriter) simplify(parent *html.Node, indent int) {
+func (m *markdownWriter) simplify(ctx context.Context, parent *html.Node, indent int) {
 	for _, n := range dom.AllChildNodes(parent) {
+		if ctx.Err() != nil {
+			return
+		}
 		childIndent := indent
 		switch href := attr(n, "href"); {
 		case isTag(n, "img") && strings.TrimSpace(attr(n, "alt")) != "":
@@ -86,7 +93,7 @@ func (m *markdownWriter) simplify(parent *html.Node, indent int) {
 		case isTag(n, "table") && !m.acceptTable(n):
 			n.Data = "div"
 		}
-		m.simplify(n, childIndent)
+		m.simplify(ctx, n, childIndent)
 	}
 	// The converter joins adjacent texts in quadratic time, so separate them with empty spans.
 	// First remove the elements that the converter would remove, since that makes more texts

@@ -52,13 +52,14 @@ func readPage(ctx context.Context, page string, pageURL *url.URL, all bool) (str
 // pageToMarkdown returns a page's title and main content, or with all set, its whole text.
 // If any text is left out, the result ends with a note that says so.
 func pageToMarkdown(ctx context.Context, page string, pageURL *url.URL, all bool) (string, error) {
-	content, complete := parseHTML(page)
+	content, complete := parseHTML(ctx, page)
+	clearIfCancelled(ctx, content)
 	title, baseURL := pageHead(content, pageURL)
 	removeAll(content, func(n *html.Node) bool { return isTag(n, nonTextTags) })
 	note := ""
 	if !all {
 		total := textSize(content)
-		content = mainContent(content)
+		content = mainContent(ctx, content)
 		size := textSize(content)
 		if 4*size < min(total, 800) { // the text is nearly all in menus, or is hidden until a script runs
 			return pageToMarkdown(ctx, page, pageURL, true)
@@ -93,8 +94,9 @@ func pageHead(body *html.Node, pageURL *url.URL) (title string, baseURL *url.URL
 
 // mainContent removes what a page marks as hidden or as navigation, and returns the part that it
 // marks as main. If the page marks none, Readability chooses.
-func mainContent(body *html.Node) *html.Node {
-	removeAll(body, isHiddenOrNavigation)
+func mainContent(ctx context.Context, body *html.Node) *html.Node {
+	removeAll(body, func(n *html.Node) bool { return ctx.Err() != nil || isHiddenOrNavigation(n) })
+	clearIfCancelled(ctx, body)
 	if main := dom.FindFirstNode(body, func(n *html.Node) bool { return isTag(n, "main") || attr(n, "role") == "main" }); main != nil {
 		dom.RemoveNode(main)
 		return main

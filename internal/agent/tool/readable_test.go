@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"runtime"
+	"runtime/metrics"
 	"strings"
 	"testing"
 
@@ -103,15 +103,10 @@ func TestPathologicalPagesStayWithinLimits(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			page := c.start + strings.Repeat(c.repeated, (maxFetchBytes-len(c.start))/len(c.repeated))
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			text := markdownOf(t, page, false)
-			runtime.ReadMemStats(&after)
+			var text string
+			expect.AllocatesAtMost(t, maxAllocated, func() { text = markdownOf(t, page, false) })
 			expect.Equal(t, "has "+c.want, strings.Contains(text, c.want), true)
 			expect.Equal(t, "within the size limit", len(text) < maxFetchBytes+2*maxTitleBytes, true)
-			if allocated := after.TotalAlloc - before.TotalAlloc; allocated > maxAllocated {
-				t.Errorf("allocated %d MiB", allocated>>20)
-			}
 		})
 	}
 }
@@ -123,6 +118,49 @@ func TestACancelStopsTheConversion(t *testing.T) {
 	expect.Equal(t, "readPage's error", err, context.Canceled)
 	_, err = pageToMarkdown(ctx, "<p>x", pageURL, false)
 	expect.Equal(t, "the conversion's own error", err, context.Canceled)
+}
+
+// cancelAtAllocation is a context that is cancelled once the process has allocated so many bytes,
+// which puts the cancel at the same point of the work on any machine.
+type cancelAtAllocation struct {
+	context.Context
+	cancel context.CancelFunc
+	bytes  uint64
+	sample []metrics.Sample
+}
+
+func (c *cancelAtAllocation) allocated() uint64 {
+	metrics.Read(c.sample)
+	return c.sample[0].Value.Uint64()
+}
+
+func (c *cancelAtAllocation) Err() error {
+	if c.allocated() >= c.bytes {
+		c.cancel()
+	}
+	return c.Context.Err()
+}
+
+func TestACancelInTheMiddleOfAPageStopsTheWork(t *testing.T) {
+	page := strings.Repeat("<p>Some words and <a href=/x>a link</a>", 15_000)
+	convert := func(cancelAfter uint64) (allocated uint64, err error) {
+		ctx := &cancelAtAllocation{sample: []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}}
+		ctx.Context, ctx.cancel = context.WithCancel(t.Context())
+		defer ctx.cancel()
+		start := ctx.allocated()
+		ctx.bytes = start + cancelAfter
+		_, err = pageToMarkdown(ctx, page, pageURL, false)
+		return ctx.allocated() - start, err
+	}
+	whole, err := convert(1 << 40)
+	expect.OK(t, err)
+	for _, percent := range []uint64{5, 20, 40, 60} {
+		allocated, err := convert(whole * percent / 100)
+		expect.Equal(t, "the error", err, context.Canceled)
+		if done := 100 * allocated / whole; done > percent+20 {
+			t.Errorf("after a cancel at %d%% of the work, it went on to %d%%", percent, done)
+		}
+	}
 }
 
 func FuzzPageToMarkdown(f *testing.F) {
