@@ -108,3 +108,17 @@ func TestMarkdown(t *testing.T) {
 		}
 	}
 }
+
+func TestALongMessageIsRedrawnLessOften(t *testing.T) {
+	g := startSignedOut(t, nil)
+	g.open("/")
+	g.find("Sign in")
+	const delays = `import("/console/components/run-output.js").then(({eventRenderer}) => {
+		const original = window.setTimeout, delays = [];
+		window.setTimeout = (_, delay) => delays.push(delay);
+		for (const length of [100, 100000, 900000]) eventRenderer(() => {})({stream: "assistant", data: {delta: "a".repeat(length)}});
+		window.setTimeout = original;
+		return delays.join(" ");
+	})`
+	expect.Equal(t, "the waits before a redraw", g.read(delays), "30 500 1000")
+}

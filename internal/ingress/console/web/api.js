@@ -124,7 +124,8 @@ export async function stream(path, options, onOpen, onEvent) {
   for (let rest = ""; reader;) {
     const { value, done } = await reader.read().catch(rethrowNetworkError);
     if (done) return;
-    const lines = (rest + value).split("\n");
+    const lines = value.split("\n"); // only the new text is searched, since a long line comes in many chunks
+    lines[0] = rest + lines[0];
     rest = lines.pop() ?? "";
     for (const line of lines) if (line.startsWith("data:")) onEvent(JSON.parse(line.slice(5)));
   }

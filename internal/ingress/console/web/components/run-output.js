@@ -57,6 +57,13 @@ export function verdictButtons(runId, verdict, changed) {
 }
 
 /**
+ * A redraw converts the whole message, so the wait before it grows with the message, from 30 ms to a second.
+ * Redrawing then takes a steady share of the browser's time.
+ * @param {number} length
+ */
+const redrawDelay = (length) => Math.min(1000, Math.max(30, length / 200));
+
+/**
  * Returns a function that renders a run's events. That function calls add with an element
  * for each new message or tool call, and updates the element as later events arrive.
  * @param {(element: HTMLElement, event: RunEvent) => void} add
@@ -84,7 +91,7 @@ export function eventRenderer(add) {
         current.due = false;
         patchChildren(current.element, markdown(current.stored + current.live));
       };
-      if (!current.due) setTimeout(redraw, 30);
+      if (!current.due) setTimeout(redraw, redrawDelay(current.stored.length + current.live.length));
       current.due = true;
     } else if (event.stream === "reopened") {
       if (unfinished) unfinished.live = "";
