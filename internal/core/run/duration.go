@@ -13,6 +13,23 @@ type Duration time.Duration
 
 const day = 24 * time.Hour
 
+// DurationOf returns a count of units. It stays between zero and the longest duration, where
+// arithmetic on durations would overflow and so turn a long wait into none.
+func DurationOf(count float64, unit time.Duration) time.Duration {
+	nanoseconds := count * float64(unit)
+	switch {
+	case nanoseconds >= math.MaxInt64:
+		return math.MaxInt64
+	case nanoseconds > 0:
+		return time.Duration(nanoseconds)
+	}
+	return 0
+}
+
+// AddDurations returns the sum of two durations that are not negative, or the longest duration if
+// that is less.
+func AddDurations(a, b time.Duration) time.Duration { return a + min(b, math.MaxInt64-a) }
+
 func (d Duration) String() string {
 	t := time.Duration(d)
 	if t > 0 && t%day == 0 {

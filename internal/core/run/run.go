@@ -8,6 +8,7 @@ package run
 
 import (
 	"encoding/json"
+	"math"
 	"time"
 
 	"reins/internal/core/session"
@@ -159,15 +160,43 @@ type Usage struct {
 	CostUSD          float64 `json:"cost_usd"`
 }
 
-// Add returns the sum of two usages.
+// A count of tokens and a sum of money stop at these bounds. No real usage comes near them, and
+// several values within them can be added without overflow.
+const (
+	MaxTokens = 1 << 60
+	MaxUSD    = 1e30
+)
+
+// Bounded returns u with each field brought between zero and its bound.
+func (u Usage) Bounded() Usage {
+	tokens := func(n int64) int64 { return min(max(n, 0), MaxTokens) }
+	bounded := Usage{
+		InputTokens: tokens(u.InputTokens), OutputTokens: tokens(u.OutputTokens),
+		CacheReadTokens: tokens(u.CacheReadTokens), CacheWriteTokens: tokens(u.CacheWriteTokens),
+	}
+	if u.CostUSD > 0 { // false for NaN
+		bounded.CostUSD = min(u.CostUSD, MaxUSD)
+	}
+	return bounded
+}
+
+// Add returns the Bounded sum of two usages. A cost that is not finite shows a defect, so Add passes
+// it on for the store to refuse.
 func (u Usage) Add(v Usage) Usage {
+	for _, cost := range []float64{u.CostUSD, v.CostUSD} {
+		if math.IsNaN(cost) || math.IsInf(cost, 0) {
+			return Usage{CostUSD: cost}
+		}
+	}
+	u = u.Bounded()
+	v = v.Bounded()
 	return Usage{
 		InputTokens:      u.InputTokens + v.InputTokens,
 		OutputTokens:     u.OutputTokens + v.OutputTokens,
 		CacheReadTokens:  u.CacheReadTokens + v.CacheReadTokens,
 		CacheWriteTokens: u.CacheWriteTokens + v.CacheWriteTokens,
 		CostUSD:          u.CostUSD + v.CostUSD,
-	}
+	}.Bounded()
 }
 
 // Minus subtracts v from u, field by field, and never goes below zero.
@@ -185,5 +214,6 @@ func (u Usage) Minus(v Usage) Usage {
 
 // Tokens is the count of tokens of every kind.
 func (u Usage) Tokens() int64 {
+	u = u.Bounded()
 	return u.InputTokens + u.OutputTokens + u.CacheReadTokens + u.CacheWriteTokens
 }

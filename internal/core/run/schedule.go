@@ -13,6 +13,9 @@ import (
 // MinInterval is the shortest time between two firings of a schedule.
 const MinInterval = time.Minute
 
+// MaxScheduleNameBytes bounds a schedule's name, and that of its model.
+const MaxScheduleNameBytes = 256
+
 // Schedule submits a run at set times. Each such run is one of its firings.
 type Schedule struct {
 	ID          string `json:"-"`
@@ -160,6 +163,9 @@ func (a Agent) CheckTimes() error {
 	}
 	if _, _, err := a.Heartbeat.ActiveHours.Span(); err != nil && a.Heartbeat.ActiveHours != "" {
 		return BadField("heartbeat.active_hours", "%v", err)
+	}
+	if err := CheckName("it", a.Heartbeat.Model, MaxScheduleNameBytes); err != nil {
+		return BadField("heartbeat.model", "%v", err)
 	}
 	return nil
 }

@@ -94,6 +94,9 @@ func (s *Store) Accept(ctx context.Context, a Acceptance) (r run.Run, fresh bool
 		if err != nil {
 			return run.Run{}, err
 		}
+		if _, err := encodeSettings(r.Options); err != nil {
+			return run.Run{}, err
+		}
 		fresh = true
 		sess.UpdatedAt = r.CreatedAt
 		sess.Label = cmp.Or(a.Session.Label, sess.Label)

@@ -45,7 +45,11 @@ func (s *Store) PutAgent(ctx context.Context, a Agent) error {
 
 // AddAgent stores an agent, unless there is one with its id.
 func (s *Store) AddAgent(ctx context.Context, a Agent) error {
-	return s.exec(ctx, `INSERT INTO agents (id, settings, created_at) VALUES (?, ?, ?) ON CONFLICT (id) DO NOTHING`, a.ID, encode(a.Agent), a.CreatedAt)
+	settings, err := encodeSettings(a.Agent)
+	if err != nil {
+		return err
+	}
+	return s.exec(ctx, `INSERT INTO agents (id, settings, created_at) VALUES (?, ?, ?) ON CONFLICT (id) DO NOTHING`, a.ID, settings, a.CreatedAt)
 }
 
 // DeleteAgent removes an agent with its credit, secret, schedules and standing approvals,

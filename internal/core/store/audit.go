@@ -17,6 +17,7 @@ func headOf(q querier) (audit.Head, error) {
 // audit adds an entry to the audit log when the batch commits.
 func (t *tx) audit(entry run.AuditEntry) {
 	t.touched = true
+	entry.RunID = columnText(entry.RunID) // verification compares the body's copy with the column
 	t.entries = append(t.entries, entry)
 }
 

@@ -116,7 +116,10 @@ type tx struct {
 // apply calls a write's function. A panic in it fails only that write.
 func (w *write) apply(t *tx) {
 	defer func() {
-		if p := recover(); p != nil {
+		p := recover()
+		if refused, ok := p.(refusal); ok {
+			w.err = refused
+		} else if p != nil {
 			w.err = fmt.Errorf("%w: %v", errDefect, p)
 		}
 		if w.err != nil && t.touched && t.err == nil {
@@ -142,12 +145,12 @@ func (t *tx) wait() error {
 
 // exec queues a statement whose result is not needed. If it fails, the whole batch does.
 func (t *tx) exec(query string, args ...any) {
-	t.send(statement{query: query, args: normalizeArgs(args)})
+	t.send(statement{query: query, args: normalizeArgs(storable(args))})
 }
 
 // execAffected runs a statement, and reports whether it changed any row.
 func (t *tx) execAffected(query string, args ...any) (bool, error) {
-	changed, err := all(t, scalar[int], query+" RETURNING 1", args...)
+	changed, err := all(t, scalar[int], query+" RETURNING 1", storable(args)...)
 	return len(changed) > 0, err
 }
 

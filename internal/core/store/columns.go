@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/json"
+	"reflect"
 	"strings"
 	"time"
 
@@ -13,22 +14,55 @@ import (
 func normalizeArgs(args []any) []any {
 	for i, arg := range args {
 		switch v := arg.(type) {
-		case string:
-			if clean := strings.ReplaceAll(strings.ToValidUTF8(v, "\uFFFD"), "\x00", "\uFFFD"); clean != v {
-				args[i] = clean
-			}
 		case []byte:
 			if v == nil {
 				args[i] = []byte{} // not NULL
 			}
 		case time.Time:
-			args[i] = int64(0)
-			if !v.IsZero() {
-				args[i] = v.UnixMilli()
+			args[i] = toMillis(v)
+		default:
+			if text := reflect.ValueOf(arg); text.Kind() == reflect.String { // a string, or a named type of one
+				if clean := columnText(text.String()); clean != text.String() {
+					args[i] = clean
+				}
 			}
 		}
 	}
 	return args
+}
+
+// storable returns a write's arguments. It refuses a time that JSON cannot express, because that
+// would fail every answer that lists its row.
+func storable(args []any) []any {
+	for _, arg := range args {
+		if t, ok := arg.(time.Time); ok && (t.UTC().Year() < 0 || t.UTC().Year() > 9999) {
+			panic(outOfRange("a time must be between the years 0 and 9999"))
+		}
+	}
+	return args
+}
+
+// refusal is the error for a value that could not be read back. Inside a write, a function with no
+// error to return panics with it, and write.apply recovers.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+func outOfRange(reason string) refusal {
+	return refusal{run.Errorf(run.CodeInvalid, "a value is out of range: %s", run.OneLine(reason, 200))}
+}
+
+// columnText is text as a column holds it: U+FFFD replaces NUL, and whatever is not UTF-8.
+func columnText(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
+}
+
+// toMillis is a time as it is stored, where 0 means none.
+func toMillis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
 }
 
 // bit is a boolean as it is stored.
@@ -90,9 +124,23 @@ func rawColumn(into *json.RawMessage) jsonColumn {
 	return jsonColumn{into: into, onDamage: func(error) { *into = json.RawMessage(`{}`) }}
 }
 
-// encode panics on a value that is not valid JSON, so that nothing unreadable is stored.
-// write.apply recovers.
-func encode(v any) string { return string(run.JSON(v)) }
+// maxJSONDepth is the deepest nesting that package json reads. It writes deeper.
+const maxJSONDepth = 10_000
+
+// encode panics with a refusal for a value that has no readable JSON, so it is only for use inside a write.
+func encode(v any) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(v); err != nil {
+		panic(outOfRange(err.Error()))
+	}
+	encoded := strings.TrimSuffix(text.String(), "\n")
+	if strings.Count(encoded, "[")+strings.Count(encoded, "{") > maxJSONDepth && !json.Valid([]byte(encoded)) {
+		panic(outOfRange("its JSON is nested too deeply"))
+	}
+	return encoded
+}
 
 // encodeSettings is encode for what a user has chosen. It refuses a value that could not be read back.
 func encodeSettings[T any](v T) (string, error) {
@@ -101,7 +149,7 @@ func encodeSettings[T any](v T) (string, error) {
 		err = json.Unmarshal(text, new(T))
 	}
 	if err != nil {
-		return "", run.Errorf(run.CodeInvalid, "a value is out of range: %s", run.OneLine(err.Error(), 200))
+		return "", outOfRange(err.Error())
 	}
 	return encode(v), nil
 }

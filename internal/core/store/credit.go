@@ -76,6 +76,9 @@ func (t *tx) score(r run.Run, next func(credit.State) credit.State) (*run.Score,
 		latest = *head.written
 	}
 	s := *r.Score
+	if s.Quality < 0 || s.Quality > 1000 {
+		return nil, run.Event{}, outOfRange("a quality must be between 0 and 1000 thousandths")
+	}
 	s.Entry = latest.N + 1
 	s.Before = latest.After
 	s.After = next(s.Before)

@@ -14,6 +14,18 @@ var ErrNotFound = errors.New("not found")
 // error, it is not retried.
 var errDefect = errors.New("a write is defective")
 
+// errRefusedStep marks a worker's write that holds a value out of range.
+var errRefusedStep = errors.New("a run's step cannot be stored")
+
+// forWorker turns a refusal into an internal error, which makes the engine log it and fail the run.
+// The value came from a runtime, so there is no caller who could correct it.
+func forWorker(err error) error {
+	if _, refused := errors.AsType[refusal](err); refused {
+		return fmt.Errorf("%w: %s", errRefusedStep, err.Error())
+	}
+	return err
+}
+
 // errOwnLock marks a lock timeout for which no other program is to blame.
 var errOwnLock = errors.New("no other program holds a lock")
 
@@ -31,6 +43,7 @@ const (
 	kindUnreachable
 	kindTooManyConnections
 	kindDenied
+	kindTooLong // the fault of one write, and not of the database
 )
 
 var remedies = [...]string{
@@ -52,6 +65,9 @@ func (d *dialect) explain(err error) error {
 		return err
 	}
 	kind := d.classify(err)
+	if kind == kindTooLong {
+		return fmt.Errorf("%w (%w)", outOfRange("a name or key is too long for the database: use a shorter one"), err)
+	}
 	if errors.Is(err, errOwnLock) {
 		kind = kindBusy
 	}

@@ -1,12 +1,29 @@
 package store
 
-import "context"
+import (
+	"context"
+	"regexp"
+)
 
 // ExecOnWriter runs a statement on the writer's own connection.
 func (s *Store) ExecOnWriter(ctx context.Context, query string) error { return s.exec(ctx, query) }
 
 // FirstFormat is the script that makes SQLite's tables as they first were.
 func FirstFormat() string { return sqliteDialect().upgrade(0, 1) }
+
+// ErrRefusedStep is how a worker's write is refused.
+var ErrRefusedStep = errRefusedStep
+
+// TableNames lists the tables that the migrations make.
+func TableNames() (names []string) {
+	script := sqliteDialect().upgrade(0, len(migrations()))
+	for _, match := range regexp.MustCompile(`(?i)CREATE\s+(?:\w+\s+)?TABLE\s+(?:IF NOT EXISTS\s+)?(\w+)`).FindAllStringSubmatch(script, -1) {
+		if match[1] != versionTable {
+			names = append(names, match[1])
+		}
+	}
+	return names
+}
 
 // Claim is one look for runs, as a Dispatcher's.
 func (s *Store) Claim(ctx context.Context, capacity Capacity) ([]*Claim, error) {

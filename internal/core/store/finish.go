@@ -49,7 +49,7 @@ func (t *tx) askOpenRun(n int64, r run.Run) *result[openRun] {
 // the last of which is the lifecycle's end.
 func (s *Store) Finish(ctx context.Context, c *Claim, e Ending) (Ending, error) {
 	scope := interleaved(sessionLock(c.Run.SessionKey)).withAccounts(c.Run.Agent, c.Run.Payer())
-	return writeValue(ctx, s, scope, func(tx *tx) (Ending, error) {
+	ended, err := writeValue(ctx, s, scope, func(tx *tx) (Ending, error) {
 		tx.charge(e.Charges)
 		if e.Run.Score != nil {
 			tx.askCredit(e.Run.Agent)
@@ -68,6 +68,7 @@ func (s *Store) Finish(ctx context.Context, c *Claim, e Ending) (Ending, error) 
 		}
 		return tx.end(open, e)
 	})
+	return ended, forWorker(err)
 }
 
 // Cancel asks for a run to end. A run that has not started ends at once, in the state that conclude

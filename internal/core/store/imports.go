@@ -32,7 +32,11 @@ func (s *Store) Imported(ctx context.Context, name string) (last Import, err err
 
 // MarkImported replaces the record with a name.
 func (s *Store) MarkImported(ctx context.Context, name string, i Import) error {
-	return s.exec(ctx, setFact, importFact+name, string(run.JSON(i)))
+	record, err := encodeSettings(i)
+	if err != nil {
+		return err
+	}
+	return s.exec(ctx, setFact, importFact+name, record)
 }
 
 // hasTurns looks for a message that a run wrote. Imported messages have no run id.
@@ -59,7 +63,7 @@ func (s *Store) BeginImport(ctx context.Context, name string, i Import) error {
 		tx.exec(`DELETE FROM files WHERE session_id = ? AND NOT EXISTS
 			(SELECT 1 FROM queue JOIN sessions ON sessions.key = queue.session_key WHERE sessions.id = ?)`, i.Session, i.Session)
 		tx.exec(`DELETE FROM messages WHERE session_id = ?`, i.Session)
-		tx.exec(setFact, importFact+name, string(run.JSON(i)))
+		tx.exec(setFact, importFact+name, encode(i))
 		return nil
 	})
 }

@@ -36,7 +36,7 @@ func scanPairing(p *Pairing) []any {
 	return []any{&p.Code, &p.Channel, &p.Person, jsonColumn{into: &p.Name}, flag{&p.Admitted}, millis{&p.CreatedAt}}
 }
 
-func (p Pairing) item() (Pairing, string, int) { return p, cursor(p.CreatedAt.UnixMilli(), p.Code), 0 }
+func (p Pairing) item() (Pairing, string, int) { return p, cursor(toMillis(p.CreatedAt), p.Code), 0 }
 
 func pairingCutoff() time.Time { return time.Now().Add(-PairingTTL) }
 

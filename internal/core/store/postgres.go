@@ -32,6 +32,7 @@ func postgresDialect() *dialect {
 var postgresKinds = map[string]errorKind{
 	"53100": kindDiskFull, "58030": kindIO, "XX001": kindCorrupt, "XX002": kindCorrupt, "25006": kindReadOnly,
 	"55P03": kindLocked, "40P01": kindLocked, // a lock timeout, and a deadlock
+	"54000": kindTooLong, "22023": kindTooLong, // for an index, and for a notification
 	"53300": kindTooManyConnections, "28": kindDenied, "3D000": kindDenied, "42501": kindDenied,
 	"08": kindUnreachable, "57P01": kindUnreachable, "57P02": kindUnreachable, "57P03": kindUnreachable,
 }

@@ -70,7 +70,7 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 		return tx.addStep(c.n, state.lastSeq, c.Run, p.Step), nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, forWorker(err)
 	}
 	c.step++
 	c.Run.State = p.State

@@ -37,7 +37,7 @@ func scanSession(s *sessionRow) []any {
 }
 
 func (s sessionRow) item() (run.Session, string, int) {
-	return s.Session, cursor(s.UpdatedAt.UnixMilli(), s.ID), 0
+	return s.Session, cursor(toMillis(s.UpdatedAt), s.ID), 0
 }
 
 func askSession(q querier, key string) *result[sessionRow] {

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"reins/internal/core/run"
 )
@@ -18,6 +20,10 @@ type Charge struct {
 	Reservation run.Reservation
 	Used        run.Usage
 }
+
+// maxSpendKeyBytes keeps the key of a row of spend within PostgreSQL's limit for an index. A
+// reservation that could not be charged would fail every later start.
+const maxSpendKeyBytes = 2000
 
 // reservationRow is a reservation with the run that made it and the agent that pays.
 type reservationRow struct {
@@ -57,6 +63,10 @@ func (t *tx) askSpending(n int64, payer string, used run.Usage, r *ReservationRe
 			}
 		}
 		if made := r.Decide(s); made != nil {
+			requireBounded(made.Usage)
+			if len(columnText(string(made.Day)+payer+made.Model.Provider+made.Model.Name)) > maxSpendKeyBytes {
+				return outOfRange("the model's name is too long to count its spending: use a shorter one")
+			}
 			t.reserved = append(t.reserved, reservationRow{*made, n, payer})
 			t.exec(`INSERT INTO holds (id, run, agent, day, provider, model, input_tokens, output_tokens, cost_usd)
 				VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
@@ -67,18 +77,30 @@ func (t *tx) askSpending(n int64, payer string, used run.Usage, r *ReservationRe
 }
 
 // Rows between insertSpend and addToSpend are added to the spending of their day, agent and model.
-const (
-	insertSpend = `INSERT INTO spend (day, agent, provider, model, calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd) `
-	addToSpend  = ` ON CONFLICT (day, agent, provider, model) DO UPDATE SET calls = spend.calls + excluded.calls,
-		input_tokens = spend.input_tokens + excluded.input_tokens, output_tokens = spend.output_tokens + excluded.output_tokens,
-		cache_read_tokens = spend.cache_read_tokens + excluded.cache_read_tokens,
-		cache_write_tokens = spend.cache_write_tokens + excluded.cache_write_tokens, cost_usd = spend.cost_usd + excluded.cost_usd`
-)
+const insertSpend = `INSERT INTO spend (day, agent, provider, model, calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd) `
 
-// charge applies each charge whose reservation still exists, so that none is applied twice.
+var addToSpend = ` ON CONFLICT (day, agent, provider, model) DO UPDATE SET ` + strings.Join([]string{
+	addUpTo("calls", run.MaxTokens), addUpTo("input_tokens", run.MaxTokens), addUpTo("output_tokens", run.MaxTokens),
+	addUpTo("cache_read_tokens", run.MaxTokens), addUpTo("cache_write_tokens", run.MaxTokens), addUpTo("cost_usd", run.MaxUSD),
+}, ", ")
+
+// addUpTo is an assignment that adds to a column of spend, and stops at a bound as run.Usage.Add does.
+func addUpTo[T int | float64](column string, bound T) string {
+	return fmt.Sprintf(`%[1]s = CASE WHEN spend.%[1]s > %[2]v - excluded.%[1]s THEN %[2]v ELSE spend.%[1]s + excluded.%[1]s END`, column, bound)
+}
+
+// requireBounded refuses a usage that could overflow a sum, or take away from it.
+func requireBounded(u run.Usage) {
+	if u != u.Bounded() {
+		panic(outOfRange("a count of tokens or a cost is negative, or too large"))
+	}
+}
+
+// charge applies each charge whose reservation still exists, so that none is applied twice. It
+// bounds a usage and never refuses one, because a run cannot end until its charges are stored.
 func (t *tx) charge(charges []Charge) {
 	for _, c := range charges {
-		if r, u := c.Reservation, c.Used; u != (run.Usage{}) {
+		if r, u := c.Reservation, c.Used.Bounded(); u != (run.Usage{}) {
 			t.exec(insertSpend+`SELECT ?, agent, ?, ?, ?, ?, ?, ?, ?, ? FROM holds WHERE id = ?`+addToSpend,
 				r.Day, r.Model.Provider, r.Model.Name, max(1, r.Calls), u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD, r.ID)
 		}
@@ -92,6 +114,7 @@ func (t *tx) chargeRemote(r run.Run, spent []run.RemoteUsage) {
 	allowance := run.AllowanceID(r.ID)
 	for _, s := range spent {
 		u := s.Usage
+		requireBounded(u)
 		t.exec(`UPDATE holds SET cost_usd = CASE WHEN cost_usd > ? THEN cost_usd - ? ELSE 0 END WHERE id = ?`, u.CostUSD, u.CostUSD, allowance)
 		t.exec(insertSpend+`VALUES (coalesce((SELECT day FROM holds WHERE id = ?), ?), ?, ?, ?, 1, ?, ?, ?, ?, ?)`+addToSpend,
 			allowance, run.DayOf(run.Now()), r.Payer(), s.Model.Provider, s.Model.Name, u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD)

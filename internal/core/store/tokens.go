@@ -20,7 +20,7 @@ func scanToken(t *Token) []any {
 	return []any{&t.Name, jsonColumn{into: &t.Scopes}, millis{&t.CreatedAt}}
 }
 
-func (t Token) item() (Token, string, int) { return t, cursor(t.CreatedAt.UnixMilli(), t.Name), 0 }
+func (t Token) item() (Token, string, int) { return t, cursor(toMillis(t.CreatedAt), t.Name), 0 }
 
 // AddToken stores a token whose name is not taken.
 func (s *Store) AddToken(ctx context.Context, t Token, hash string) error {
