@@ -32,7 +32,7 @@ func Command(shell Shell) Tool {
 		return Plan{
 			Intent: run.Intent{Action: run.ActionRunShell, Command: in.Command, Summary: in.Command},
 			Do: func(ctx context.Context) (string, error) {
-				out, err := shell.Run(ctx, in.Command, time.Duration(in.Timeout)*time.Second)
+				out, err := shell.Run(ctx, in.Command, run.DurationOf(float64(in.Timeout), time.Second))
 				switch {
 				case err != nil:
 					return "", err

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"reins/internal/core/run"
 )
 
 const (
@@ -92,7 +94,7 @@ func Run(ctx context.Context, checks []Check, offline bool, report func(Finding)
 		running.Go(func() {
 			slots <- struct{}{}
 			defer func() { <-slots }()
-			timeout := checkTimeout + c.ExtraTimeout
+			timeout := run.AddDurations(checkTimeout, c.ExtraTimeout)
 			ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer came in %s", timeout))
 			defer cancel()
 			r := Recorder{check: c.Name}

@@ -92,9 +92,10 @@ func (t *translator) add(m run.Message, record gjson.Result) {
 	if len(m.Blocks) == 0 {
 		return
 	}
-	if at, err := time.Parse(time.RFC3339, record.Get("timestamp").Str); err == nil {
+	plausible := func(at time.Time) bool { return at.Year() >= 2000 && at.Year() < 3000 }
+	if at, err := time.Parse(time.RFC3339, record.Get("timestamp").Str); err == nil && plausible(at) {
 		t.lastTime = at
-	} else if at := time.UnixMilli(record.Get("message.timestamp").Int()); at.Year() >= 2000 && at.Year() < 3000 {
+	} else if at := time.UnixMilli(record.Get("message.timestamp").Int()); plausible(at) {
 		t.lastTime = at
 	}
 	m.Time = t.lastTime

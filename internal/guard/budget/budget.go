@@ -73,7 +73,7 @@ func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 func Allowance(b run.Budget, s run.Spending) (run.Usage, error) {
 	b = b.OrDefault()
 	left := max(0, *b.DailyUSD-s.Day.USD)
-	usd := min(*b.USD, *cmp.Or(b.ShareUSD, b.USD), left)
+	usd := min(*b.USD, *cmp.Or(b.ShareUSD, b.USD), left, run.MaxUSD)
 	if s.RunReserved.USD > 0 {
 		usd = s.RunReserved.USD
 	} else if usd > 0 && usd > left-s.DayReserved.USD+epsilon {

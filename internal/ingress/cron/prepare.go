@@ -11,7 +11,7 @@ import (
 
 const (
 	maxMessage = 16 << 10
-	maxName    = 256
+	maxName    = run.MaxScheduleNameBytes
 	// maxYears keeps times within the range of time.Duration and of every stored format.
 	maxYears = 100
 	// maxLateness is how far in the past a new one-off may be, to allow for a caller's slow clock
@@ -46,11 +46,16 @@ func (sch *Scheduler) Retime(s *run.Schedule, line, every, at, timezone string) 
 	}
 	if at != "" {
 		s.At, err = ParseTime(at, s.Timezone, sch.now())
+		if err == nil && s.At.IsZero() { // it would count as no time at all
+			return errOutOfRange
+		}
 	}
 	return err
 }
 
 func invalid(format string, args ...any) error { return run.Errorf(run.CodeInvalid, format, args...) }
+
+var errOutOfRange = invalid("a schedule's times must be between 1970 and %d years from now", maxYears)
 
 // normalize fills in a schedule's defaults, and rejects a schedule that is invalid or over a limit.
 func normalize(s *run.Schedule, now time.Time) (err error) {
@@ -79,13 +84,14 @@ func normalize(s *run.Schedule, now time.Time) (err error) {
 		return invalid("a schedule's id can have no slash or space")
 	}
 	return cmp.Or(
-		checkTiming(s.Timing, now),
+		checkTiming(s.Timing, s.Heartbeat, now),
 		run.CheckName("the id", s.ID, 128), run.CheckName("name", s.Name, maxName), run.CheckName("model", s.Model, maxName),
 		run.CheckName("to", s.Chat.To, 512), run.CheckName("the account", s.Chat.Account, 256), run.CheckName("the thread", s.Chat.Thread, 256),
 	)
 }
 
-func checkTiming(t run.Timing, now time.Time) error {
+// checkTiming allows a heartbeat any long interval, because its agent has already been accepted with it.
+func checkTiming(t run.Timing, heartbeat bool, now time.Time) error {
 	kinds := 0
 	for _, set := range []bool{t.Cron != "", t.Every != 0, !t.At.IsZero()} {
 		if set {
@@ -93,14 +99,14 @@ func checkTiming(t run.Timing, now time.Time) error {
 		}
 	}
 	limit := now.AddDate(maxYears, 0, 0)
-	tooLate := t.At.After(limit) || t.Anchor.After(limit) || now.Add(time.Duration(t.Every)).After(limit)
+	tooLate := t.At.After(limit) || t.Anchor.After(limit) || !heartbeat && now.Add(time.Duration(t.Every)).After(limit)
 	switch {
 	case kinds != 1:
 		return invalid("a schedule needs exactly one of cron, every and at")
 	case t.Every != 0 && time.Duration(t.Every) < run.MinInterval:
 		return invalid("every must be %s or more", run.Duration(run.MinInterval))
 	case tooLate || cmp.Or(t.At, t.Anchor, now).Unix() < 0:
-		return invalid("a schedule's times must be between 1970 and %d years from now", maxYears)
+		return errOutOfRange
 	}
 	switch at, err := nextFiring(t, now); {
 	case err != nil:

@@ -259,7 +259,7 @@ func (w *worker) assignment(ctx context.Context) (a link.Assign, err error) {
 // cancelOnRunner sends the cancel to the runner, and waits a limited time for the result, which has
 // the run's cost.
 func (w *worker) cancelOnRunner(cancelled context.Context) {
-	ctx, stop := context.WithTimeout(context.WithoutCancel(cancelled), supervisor.CancelGrace(w.task.Agent)+5*time.Second)
+	ctx, stop := context.WithTimeout(context.WithoutCancel(cancelled), run.AddDurations(supervisor.CancelGrace(w.task.Agent), 5*time.Second))
 	defer stop()
 	_ = w.follow(ctx, cancelled, true) // without a result, the whole allowance is charged
 	w.approvalTasks.Wait()

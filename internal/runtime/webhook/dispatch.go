@@ -128,7 +128,7 @@ func (t *task) dispatch(ctx context.Context, stop <-chan struct{}) error {
 			a.final = a.final || state.Attempts > len(delays)
 			state.Delivered = state.Delivered || a.Delivered
 			if !a.final {
-				jittered := time.Duration(float64(delays[state.Attempts-1]) * (0.8 + 0.4*rand.Float64()))
+				jittered := run.DurationOf(0.8+0.4*rand.Float64(), time.Duration(delays[state.Attempts-1]))
 				state.RetryAt = time.Now().Add(max(jittered, min(a.retryAfter, maxRetryAfter)))
 			}
 			event := run.NewEvent(run.StreamDispatch, a.Dispatch)

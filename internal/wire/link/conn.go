@@ -70,7 +70,7 @@ func (c *Conn) Bind(nonce string) { c.binding = nonce }
 func (c *Conn) Open(ready Ready, tenant string) {
 	c.binding = ready.SessionID
 	c.tenant = tenant
-	c.readTimeout = missedBeats * ready.Limits.Heartbeat()
+	c.readTimeout = run.DurationOf(missedBeats, ready.Limits.Heartbeat())
 	c.acked.Store(ready.PeerLastSeq)
 	c.ws.SetReadLimit(map[Side]int64{Gateway: MaxToGateway, Runner: MaxToRunner}[c.side])
 }
