@@ -90,6 +90,25 @@ func (d deployment) sendingTo(nodes ...*gateway) *deployment {
 	return &d
 }
 
+// withClients returns a copy of a one-node deployment whose load comes from n connections. They are open
+// only during a round, so that other scenarios on that node do not pay for sending them events.
+func (d deployment) withClients(n int) *deployment {
+	node := d.nodes[0]
+	d.run = func(ctx context.Context, width int, length time.Duration) (roundResult, error) {
+		clients := []*gateway{node}
+		for len(clients) < n {
+			conn, err := dial(ctx, node.url())
+			if err != nil {
+				return roundResult{}, err
+			}
+			defer conn.close()
+			clients = append(clients, &gateway{node.server, node.process, conn})
+		}
+		return d.sendingTo(clients...).run(ctx, width, length)
+	}
+	return &d
+}
+
 // timeRoundTrip returns the median time of an empty query through an idle proxy, in milliseconds.
 func (d *deployment) timeRoundTrip(ctx context.Context, added time.Duration) (float64, error) {
 	d.proxy.SetOneWay(added / 2)

@@ -87,9 +87,12 @@ func (p *postgresBench) measureThroughput(ctx context.Context) ([]row, error) {
 		return &scenario{deployment: d, added: added, width: sessions, length: p.loadTime / rounds}
 	}
 	one, oneDelayed := busy(oneNode, 0), busy(oneNode, nearRoundTrip)
+	// Every client is sent every run's events, so one node and three must have the same number of clients.
+	threeClients := oneNode.withClients(len(threeNodes.nodes))
+	single, singleDelayed := busy(threeClients, 0), busy(threeClients, nearRoundTrip)
 	three, threeDelayed := busy(threeNodes, 0), busy(threeNodes, nearRoundTrip)
 	lone := &scenario{deployment: oneNode, added: nearRoundTrip, width: 1, length: p.loadTime / rounds / 2}
-	scenarios := []*scenario{three, one, oneDelayed, threeDelayed, lone}
+	scenarios := []*scenario{three, single, one, oneDelayed, singleDelayed, threeDelayed, lone}
 
 	dbos := busy(nil, nearRoundTrip)
 	if p.isolated {
@@ -122,10 +125,10 @@ func (p *postgresBench) measureThroughput(ctx context.Context) ([]row, error) {
 		compare("32 sessions, 1 ms: database CPU a run, ms", oneDelayed, "DBOS", dbos, target{}, postgresCPU),
 		{measure: "one run at a time, 1 ms: round trips a run", ours: roundTrips(lone), target: atMost(12)},
 		{measure: "one run at a time, 1 ms: final p50, ms", ours: lone.total.finals.median()},
-		compare("three nodes, no delay: runs a second", three, "one node", one, atLeastTimes(0.9), rate),
-		compare("three nodes, 1 ms: runs a second", threeDelayed, "one node", oneDelayed, atLeastTimes(0.9), rate),
-		compare("three nodes, no delay: own CPU a run, ms", three, "one node", one, target{}, cpu),
-		compare("three nodes, no delay: database CPU a run, ms", three, "one node", one, target{}, postgresCPU),
+		compare("three nodes, no delay: runs a second", three, "one node", single, atLeastTimes(0.9), rate),
+		compare("three nodes, 1 ms: runs a second", threeDelayed, "one node", singleDelayed, atLeastTimes(0.9), rate),
+		compare("three nodes, no delay: own CPU a run, ms", three, "one node", single, target{}, cpu),
+		compare("three nodes, no delay: database CPU a run, ms", three, "one node", single, target{}, postgresCPU),
 	}, nil
 }
 

@@ -66,15 +66,16 @@ func Join(ctx context.Context, opts Options) (*Node, error) {
 		Name: opts.Name, DataDirID: opts.DataDirID, Version: opts.Version, MayLead: opts.MayLead && !opts.Transient,
 		KeyDigest: digest(opts.SecretKey), TokenDigest: digest(opts.SecretKey + opts.Token),
 	}
-	node.tunnels = newTunnels(opts.Store, opts.SecretKey)
+	node.tunnels = newTunnels(opts.Store)
 	opts.Store.Watch(store.ChangedNodes, func(context.Context, string) error {
 		wake.Signal(node.changed)
 		return nil
 	})
+	compatible := func(other store.Node) error { return checkCompatible(self, other, opts.Rejoining) }
 	var err error
 	// The conflicting node may have just died, so wait for its lease to expire.
 	for deadline := time.Now().Add(store.LeaseDuration); ; time.Sleep(renewInterval / 4) {
-		node.n, err = opts.Store.Join(ctx, self, func(other store.Node) error { return checkCompatible(self, other, opts.Rejoining) }, node.tunnels.receive)
+		node.n, err = opts.Store.Join(ctx, self, opts.SecretKey, compatible, node.tunnels.receive)
 		if run.CodeOf(err) != run.CodeConflict || time.Now().After(deadline) {
 			break
 		}

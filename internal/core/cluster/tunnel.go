@@ -2,15 +2,12 @@ package cluster
 
 import (
 	"context"
-	"crypto/cipher"
-	"encoding/base64"
 	"encoding/binary"
 	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
 
-	"reins/internal/base/encrypt"
 	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
@@ -20,8 +17,8 @@ const (
 	maxTunnels = 1024
 	// maxUnread is how many bytes may wait for the readers of all tunnels.
 	maxUnread = 64 << 20
-	// chunkBytes leaves room in a message for the header, encryption and base64.
-	chunkBytes = store.MaxMessageBytes*3/4 - 64
+	// chunkBytes leaves room in a message for the header.
+	chunkBytes = store.MaxMessageBytes - 32
 )
 
 // header begins each message. A message with no data closes its tunnel.
@@ -32,12 +29,11 @@ type header struct {
 	Seq uint64
 }
 
-// tunnels are connections between nodes, carried by PostgreSQL's notifications and encrypted with
-// the shared secret key. The type is also the net.Listener for tunnels that other nodes open. A
+// tunnels are connections between nodes, carried by the store's encrypted messages.
+// The type is also the net.Listener for tunnels that other nodes open. A
 // tunnel that may have lost a message is closed.
 type tunnels struct {
 	store  *store.Store
-	aead   cipher.AEAD
 	self   atomic.Int64
 	unread atomic.Int64
 
@@ -63,10 +59,9 @@ type tunnel struct {
 // tunnelConn is the local end of a tunnel.
 type tunnelConn struct{ net.Conn }
 
-func newTunnels(s *store.Store, secretKey string) *tunnels {
+func newTunnels(s *store.Store) *tunnels {
 	ts := &tunnels{
-		store: s, aead: encrypt.NewAEAD(secretKey, "reins node tunnels"),
-		opened: make(chan net.Conn, maxTunnels), closed: make(chan struct{}), open: map[uint64]*tunnel{},
+		store: s, opened: make(chan net.Conn, maxTunnels), closed: make(chan struct{}), open: map[uint64]*tunnel{},
 	}
 	ts.close = sync.OnceFunc(func() { close(ts.closed) })
 	return ts
@@ -97,7 +92,7 @@ func (ts *tunnels) sendLoop(t *tunnel, h header) {
 		n, _ := t.remote.Read(data)
 		message, _ := binary.Append(nil, binary.BigEndian, h)
 		ctx, cancel := context.WithTimeout(context.Background(), store.LeaseDuration)
-		err := ts.store.Send(ctx, t.peer, base64.RawStdEncoding.EncodeToString(ts.aead.Seal(nil, nil, append(message, data[:n]...), nil)))
+		err := ts.store.Send(ctx, t.peer, append(message, data[:n]...))
 		cancel()
 		if err != nil || n == 0 {
 			break
@@ -155,19 +150,17 @@ func (ts *tunnels) drop(peer int64) {
 }
 
 // receive takes a message from the store. It never blocks.
-func (ts *tunnels) receive(message string) {
-	if message == "" {
+func (ts *tunnels) receive(message []byte) {
+	if message == nil {
 		ts.drop(0)
 		return
 	}
-	sealed, _ := base64.RawStdEncoding.DecodeString(message)
-	plain, _ := ts.aead.Open(nil, nil, sealed, nil)
 	var h header
-	n, err := binary.Decode(plain, binary.BigEndian, &h)
+	n, err := binary.Decode(message, binary.BigEndian, &h)
 	if err != nil || h.To != ts.self.Load() {
 		return
 	}
-	data := plain[n:]
+	data := message[n:]
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if ts.open[h.ID] == nil && h.Seq == 0 && len(ts.open) < maxTunnels && len(ts.opened) < cap(ts.opened) {

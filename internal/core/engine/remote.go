@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
 )
@@ -68,6 +69,8 @@ func (e *Engine) onRemoteChanges(ctx context.Context, keys []string) error {
 	for _, text := range texts {
 		err = errors.Join(err, e.publishSharedText(ctx, text))
 	}
+	// Under load, the changes that arrive during this pause share the next read.
+	_ = wake.Sleep(ctx, shareDelay, nil)
 	return err
 }
 

@@ -16,7 +16,7 @@ const (
 	shareDelay = 25 * time.Millisecond
 	// maxSharedBytes fits in a notification as base64, beside the longest run id. More text than this
 	// within flushDelay reaches the other nodes when it is stored.
-	maxSharedBytes = 4500
+	maxSharedBytes = 3200
 )
 
 // sharedText is the part of a message that is not stored yet, as it is sent to other nodes. Each one

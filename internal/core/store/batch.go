@@ -29,7 +29,8 @@ type batch struct {
 	ctx     context.Context
 	conn    writeConn
 	dialect *dialect
-	node    int64
+	member  *member
+	node    int64 // the member's number
 	// err is the first failure that dooms the transaction. Once it is set, statements do nothing.
 	err error
 	// refused is set if err is a write's own refusal, and not the database's.

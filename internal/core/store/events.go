@@ -116,7 +116,9 @@ func (s *Store) ReadRanges(ctx context.Context, ranges []EventRange, limit int) 
 	for _, r := range rows {
 		events[r.runID] = append(events[r.runID], r.Event)
 	}
-	runs, err := all(s.reader(ctx), scanRun, selectRuns+` WHERE id = ANY (?) ORDER BY n`, slices.Collect(maps.Keys(events)))
+	// With "id = ANY (?)", a plan that was cached while the table was small would scan all of it.
+	runs, err := all(s.reader(ctx), scanRun, `SELECT found.* FROM unnest(CAST(? AS TEXT[])) AS wanted (id),
+		LATERAL (`+selectRuns+` WHERE runs.id = wanted.id LIMIT 1) AS found ORDER BY n`, slices.Collect(maps.Keys(events)))
 	found := make([]RunEvents, len(runs))
 	for i, r := range runs {
 		found[i] = RunEvents{r.Run, events[r.ID]}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"reins/internal/base/encrypt"
 	"reins/internal/core/run"
 )
 
@@ -63,9 +64,9 @@ func (s *Store) Nodes(ctx context.Context) (living []Node, err error) {
 
 // Join registers this process as a node, replacing any earlier node with the same data folder, and
 // returns its number. clash may refuse a live node that is incompatible. From then on the store
-// hears of other nodes' changes, and calls receive with each message for this node, or with "" if
-// some may have been lost. An evicted node cannot write.
-func (s *Store) Join(ctx context.Context, self Node, clash func(Node) error, receive func(message string)) (int64, error) {
+// hears of other nodes' changes, and calls receive with each message for this node, or with nil if
+// some may have been lost. Messages are encrypted with secretKey. An evicted node cannot write.
+func (s *Store) Join(ctx context.Context, self Node, secretKey string, clash func(Node) error, receive func(message []byte)) (int64, error) {
 	n, err := writeValue(ctx, s, alone(membershipLock), func(tx *tx) (int64, error) {
 		others, err := askNodes(tx).all()
 		for _, other := range others {
@@ -86,8 +87,9 @@ func (s *Store) Join(ctx context.Context, self Node, clash func(Node) error, rec
 	if err != nil {
 		return 0, err
 	}
-	s.writer.node.Store(n)
-	return n, s.listen(ctx, n, receive)
+	joined := member{n, encrypt.NewAEAD(secretKey, "reins node messages")}
+	s.writer.member.Store(&joined)
+	return n, s.listen(ctx, joined, receive)
 }
 
 // Membership is the state of the cluster at one renewal.
@@ -114,7 +116,7 @@ func (s *Store) RenewLease(ctx context.Context, evict bool) (Membership, error) 
 		return m, err
 	})
 	expired := func(n Node) bool { return n.Silence >= LeaseDuration }
-	lapsed := func(n Node) bool { return n.N == s.writer.node.Load() && n.Silence >= MaxOwnSilence }
+	lapsed := func(n Node) bool { return n.N == s.writer.member.Load().n && n.Silence >= MaxOwnSilence }
 	if err != nil || !evict || !slices.ContainsFunc(m.Nodes, expired) || slices.ContainsFunc(m.Nodes, lapsed) {
 		return m, err
 	}

@@ -2,10 +2,13 @@ package store_test
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
 
 	"reins/internal/core/run"
 	"reins/internal/core/store"
@@ -15,7 +18,7 @@ import (
 
 func join(t *testing.T, opts store.Options, name string) ledger {
 	l := open(t, opts)
-	expect.Must(l.Join(t.Context(), store.Node{Name: name, DataDirID: name}, func(store.Node) error { return nil }, func(string) {}))
+	expect.Must(l.Join(t.Context(), store.Node{Name: name, DataDirID: name}, "key", func(store.Node) error { return nil }, func([]byte) {}))
 	return l
 }
 
@@ -131,4 +134,31 @@ func TestChangesReachOtherNodesOrAreSaidToBeLost(t *testing.T) {
 	expect.Must(storetest.SQL(t, opts).Exec(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()`))
 	expect.Same(t, <-heard, "")
+}
+
+// Any role that can connect to the database can listen to its notifications, and send some.
+func TestNotificationsCannotBeReadOrForged(t *testing.T) {
+	t.Parallel()
+	opts := storetest.Postgres(t)
+	a, b := join(t, opts, "a"), join(t, opts, "b")
+	heard := make(chan string, 10)
+	b.Watch(store.ChangedCancel, func(_ context.Context, key string) error {
+		heard <- key
+		return nil
+	})
+	outsider := expect.Must(pgx.Connect(t.Context(), opts.URL))
+	defer func() { _ = outsider.Close(t.Context()) }()
+	var channel string
+	expect.OK(t, outsider.QueryRow(t.Context(), `SELECT 'reins_' || left(md5(current_schema()), 12)`).Scan(&channel))
+	expect.Must(outsider.Exec(t.Context(), `LISTEN `+channel))
+
+	expect.OK(t, a.Broadcast(t.Context(), store.ChangedCancel, "private words"))
+	expect.Same(t, <-heard, "private words")
+	payload := expect.Must(outsider.WaitForNotification(t.Context())).Payload
+	expect.Lacks(t, payload+string(expect.Must(base64.RawStdEncoding.DecodeString(payload))), "private")
+
+	expect.Must(outsider.Exec(t.Context(), `SELECT pg_notify($1, $2)`, channel, "9\n"+string(store.ChangedCancel)+"forged"))
+	expect.Same(t, <-heard, "")
+	expect.OK(t, a.Broadcast(t.Context(), store.ChangedCancel, strings.Repeat("x", store.MaxMessageBytes-3)))
+	expect.Same(t, len(<-heard), store.MaxMessageBytes-3)
 }

@@ -30,8 +30,7 @@ type writer struct {
 	stop    chan struct{}
 	stopped chan struct{}
 
-	// node is this process's number in a cluster, or 0.
-	node      atomic.Int64
+	member    atomic.Pointer[member]
 	evicted   chan struct{}
 	evict     func()
 	failing   atomic.Bool
@@ -59,6 +58,7 @@ func startWriter(db *database, feed *feed) *writer {
 		db: db, feed: feed, waiting: make(chan *write), woken: make(chan struct{}, 1),
 		stop: make(chan struct{}), stopped: make(chan struct{}), evicted: make(chan struct{}),
 	}
+	w.member.Store(&member{})
 	w.evict = sync.OnceFunc(func() { close(w.evicted) })
 	go w.run()
 	return w
@@ -222,7 +222,8 @@ func (w *writer) tryUntilUnlocked(writes []*write, d Dispatcher) (*batch, error)
 func (w *writer) try(writes []*write, d Dispatcher) *batch {
 	ctx, cancel := context.WithTimeout(context.Background(), maxBatchTime)
 	defer cancel()
-	b := &batch{ctx: ctx, dialect: w.db.dialect, node: w.node.Load(), credit: map[string]*creditHead{}}
+	self := w.member.Load()
+	b := &batch{ctx: ctx, dialect: w.db.dialect, member: self, node: self.n, credit: map[string]*creditHead{}}
 	if d != nil {
 		b.claimer = &claimer{dispatcher: d, shouldLook: w.shouldClaim, backlog: w.backlog}
 	}
