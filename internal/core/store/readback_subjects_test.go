@@ -268,7 +268,7 @@ func tryNode(p *property) {
 	}
 	node := expect.Must(store.Open(ctx, p.opts))
 	if p.write(func() error {
-		return errorOf(node.Join(ctx, n, func(store.Node) error { return nil }, func(string) {}))
+		return errorOf(node.Join(ctx, n, "key", func(store.Node) error { return nil }, func([]byte) {}))
 	}) {
 		got, err := first(onePage(p.Nodes(ctx)))
 		n.N, n.JoinedAt, n.Silence = got.N, got.JoinedAt, got.Silence
