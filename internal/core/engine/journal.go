@@ -56,7 +56,7 @@ func (w *worker) Record(ctx context.Context, step run.Step) error {
 	for _, s := range step.RemoteUsage {
 		w.usage = w.usage.Add(s.Usage)
 	}
-	if w.crashes > 0 && showsProgress(step) {
+	if w.crashes > 0 && w.showsProgress(step) {
 		w.crashes = 0
 		defer w.endProbation()
 	}
@@ -158,6 +158,9 @@ func (w *worker) Idle(ctx context.Context, state run.State, wait func() error) e
 	}
 	// The caller's context may be what ended the wait; the run goes on regardless.
 	if err := w.e.reacquireSlot(w); err != nil {
+		return err
+	}
+	if err := w.awaitProbation(); err != nil {
 		return err
 	}
 	return errors.Join(err, w.setState(w.ctx, run.Running, false))

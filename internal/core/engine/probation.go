@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"sync"
+	"time"
 
 	"reins/internal/core/run"
 	"reins/internal/core/store"
@@ -24,43 +24,75 @@ import (
 const (
 	probationSlots = 16
 	maxCrashes     = 6
+	// retryWindow is how long after a failed tool call a successful one does not count as progress. A
+	// call that a crash interrupted is reported as failed, and a model will often look around and
+	// then make the fatal call again.
+	retryWindow = time.Minute
 )
 
-// beginProbation waits until a suspect may run. It returns an error for a run that is given up.
+// beginProbation waits until a suspect may start. It returns an error for a run that is given up.
 func (w *worker) beginProbation() error {
-	var slots int64
-	switch {
-	case w.crashes < store.SuspectCrashes:
+	if w.crashes < store.SuspectCrashes {
 		return nil
-	case w.crashes >= maxCrashes:
+	}
+	if w.crashes >= maxCrashes {
 		w.e.opts.Log.Error("a run is given up, because the gateway keeps dying while it works on it", "run", w.runID, "crashes", w.crashes)
 		return run.Errorf(run.CodeCrashLoop, "the run was given up, because the gateway died %d times while working on it, last %s: "+
 			"look for the cause in the gateway's log and the system's, such as a lack of memory", w.crashes, w.lastActivity(w.ctx))
-	case w.crashes == store.SuspectCrashes:
-		slots = 1
-	default:
-		slots = probationSlots
 	}
-	if err := w.e.probation.Acquire(w.ctx, slots); err != nil {
+	if err := w.awaitProbation(); err != nil {
 		return err
 	}
-	w.endProbation = sync.OnceFunc(func() { w.e.probation.Release(slots) })
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.idle = false
 	return w.record(w.ctx, store.Progress{})
 }
 
+// awaitProbation waits for a suspect's turn. The worker must already have its ordinary slot, because
+// the suspects that wait for it to finish keep theirs.
+func (w *worker) awaitProbation() error {
+	w.mu.Lock()
+	crashes := w.crashes
+	w.mu.Unlock()
+	slots := int64(probationSlots)
+	switch {
+	case crashes < store.SuspectCrashes:
+		return nil
+	case crashes == store.SuspectCrashes:
+		slots = 1
+	}
+	if w.e.probation.Acquire(w.ctx, slots) != nil {
+		return context.Cause(w.ctx)
+	}
+	w.probationHeld.Add(slots)
+	return nil
+}
+
+// endProbation lets the next suspect run, if this run had its turn.
+func (w *worker) endProbation() {
+	if held := w.probationHeld.Swap(0); held > 0 {
+		w.e.probation.Release(held)
+	}
+}
+
 // showsProgress reports whether a step has the result of work that the gateway has survived. A model's
-// turn does not count, because the tool call that it asks for may be what kills the gateway.
-func showsProgress(step run.Step) bool {
-	return slices.ContainsFunc(step.Events, func(e run.Event) bool {
+// turn does not count, because the tool call that it asks for may be what kills the gateway. The
+// caller holds w.mu.
+func (w *worker) showsProgress(step run.Step) (progress bool) {
+	for _, e := range step.Events {
 		var tool run.ToolStep
-		if e.Stream == run.StreamTool && json.Unmarshal(e.Data, &tool) == nil {
-			return tool.Phase == run.PhaseResult && !tool.IsError
+		switch {
+		case e.Stream == run.StreamJob, e.Stream == run.StreamReport:
+			progress = true
+		case e.Stream != run.StreamTool || json.Unmarshal(e.Data, &tool) != nil || tool.Phase != run.PhaseResult:
+		case tool.IsError:
+			w.toolFailedAt = time.Now()
+		default:
+			progress = true
 		}
-		return e.Stream == run.StreamJob || e.Stream == run.StreamReport
-	})
+	}
+	return progress && time.Since(w.toolFailedAt) > retryWindow
 }
 
 // lastActivity says what a run was doing at the last crash, as far as its events tell.

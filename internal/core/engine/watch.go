@@ -63,8 +63,8 @@ func (e *Engine) Wait(ctx context.Context, id string) (run.Run, error) {
 		case <-sub.Ready():
 		}
 		updates, err := sub.Take()
-		if n := len(updates); n > 0 && updates[n-1].Last {
-			return *updates[n-1].Run, nil
+		if i := slices.IndexFunc(updates, func(u *Update) bool { return u.Last }); i >= 0 {
+			return *updates[i].Run, nil
 		} else if err != nil {
 			return run.Run{}, err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"reins/internal/base/panics"
@@ -26,8 +27,8 @@ type worker struct {
 	// agent and runtime are resolved once, and stay the same across sleeps and reloads.
 	agent   run.Agent
 	runtime run.Runtime
-	// endProbation lets the next suspect run, if this run is one. It may be called more than once.
-	endProbation func()
+	// probationHeld is how many of the engine's probation slots this run holds.
+	probationHeld atomic.Int64
 
 	// Guarded by Engine.mu.
 	hasSlot  bool
@@ -47,9 +48,10 @@ type worker struct {
 	stream   streamBuffer
 	clock    stopwatch
 	// idle and crashes are stored with each step. See probation.go.
-	idle     bool
-	crashes  int
-	finished bool // the runtime has returned, so later text from its goroutines is dropped
+	idle         bool
+	crashes      int
+	toolFailedAt time.Time
+	finished     bool // the runtime has returned, so later text from its goroutines is dropped
 }
 
 func newWorker(engineCtx context.Context, e *Engine, c *store.Claim) *worker {
@@ -62,7 +64,6 @@ func newWorker(engineCtx context.Context, e *Engine, c *store.Claim) *worker {
 	w.clock.spent = c.Worked
 	w.idle = c.Idle
 	w.crashes = c.Crashes
-	w.endProbation = func() {}
 	if parent := c.Run.Options.Parent; parent != nil {
 		w.parentID = parent.RunID
 	}

@@ -43,7 +43,7 @@
 // gets ErrStale, and can change nothing. Each step has a number too, so a step whose commit was not
 // confirmed can be sent again without being stored twice.
 //
-// A node has a row in the table nodes while it lives, and each of its batches holds a share lock on
+// A node has a row in the table nodes while it lives, and each of its batches holds a lock on
 // that row. Once the row is deleted, the node's claims are free and its writes are refused.
 //
 // # Damaged rows

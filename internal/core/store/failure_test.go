@@ -2,10 +2,19 @@ package store_test
 
 import (
 	"bytes"
+	"context"
+	"io"
+	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"reins/internal/core/run"
 	"reins/internal/core/store"
@@ -85,4 +94,62 @@ func TestPostgresConnectionsAreMadeAgain(t *testing.T) {
 func TestAPasswordIsNotQuoted(t *testing.T) {
 	err := openFails(t, store.Options{URL: "postgres://me:hunter2@127.0.0.1:port/db"}, "not a usable")
 	expect.Same(t, strings.Contains(err.Error(), "hunter2"), false)
+}
+
+// lateCommitProxy relays connections to PostgreSQL. Once it is armed, it hangs up on the next client
+// that sends COMMIT, and passes that COMMIT on half a second later.
+func lateCommitProxy(t *testing.T, direct store.Options) (_ store.Options, armed *atomic.Bool) {
+	config := expect.Must(pgx.ParseConfig(direct.URL))
+	listener := expect.Must(net.Listen("tcp", "127.0.0.1:0"))
+	t.Cleanup(func() { _ = listener.Close() })
+	armed = new(atomic.Bool)
+	relay := func(client, server net.Conn) {
+		defer func() { _ = server.Close() }()
+		data := make([]byte, 1<<16)
+		for n, err := client.Read(data); err == nil; n, err = client.Read(data) {
+			if bytes.Contains(data[:n], []byte("COMMIT\x00")) && armed.CompareAndSwap(true, false) {
+				_ = client.Close()
+				time.Sleep(500 * time.Millisecond)
+			}
+			_, _ = server.Write(data[:n])
+		}
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			server := expect.Must(net.Dial(pgconn.NetworkAddress(config.Host, config.Port)))
+			go relay(client, server)
+			go func() {
+				_, _ = io.Copy(client, server)
+				_ = client.Close()
+			}()
+		}
+	}()
+	u := expect.Must(url.Parse(direct.URL))
+	u.Host = listener.Addr().String()
+	query := u.Query()
+	query.Del("host")
+	query.Set("sslmode", "disable")
+	query.Set("default_query_exec_mode", "cache_describe") // so that the text of COMMIT is sent each time
+	u.RawQuery = query.Encode()
+	return store.Options{URL: u.String()}, armed
+}
+
+func TestAClaimWhoseCommitArrivesLateIsFoundAgain(t *testing.T) {
+	t.Parallel()
+	opts, armed := lateCommitProxy(t, storetest.Postgres(t))
+	l := join(t, opts, "a")
+	r := l.accept("s", "hi")
+	reread := make(chan struct{}, 9)
+	l.Watch(store.ChangedCallback, func(context.Context, string) error {
+		reread <- struct{}{}
+		return nil
+	})
+
+	armed.Store(true)
+	_, err := l.Claim(t.Context(), plenty)
+	expect.Same(t, run.CodeOf(err), run.CodeStorage)
+	// The dispatcher does this after a failure. It must see the lost claim, which it then releases.
+	again := l.claim(store.Capacity{Total: 9, Active: map[string]bool{}}, "hi")[0]
+	expect.Same(t, []any{again.Run.ID, again.Resumed}, []any{r.ID, true})
+	<-reread
 }

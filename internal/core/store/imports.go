@@ -62,7 +62,7 @@ func (s *Store) BeginImport(ctx context.Context, name string, i Import) error {
 		// case.
 		tx.exec(`DELETE FROM files WHERE session_id = ? AND NOT EXISTS
 			(SELECT 1 FROM queue JOIN sessions ON sessions.key = queue.session_key WHERE sessions.id = ?)`, i.Session, i.Session)
-		tx.exec(`DELETE FROM messages WHERE session_id = ?`, i.Session)
+		tx.exec(`DELETE FROM messages WHERE session_id = ? AND run_id = ''`, i.Session)
 		tx.exec(setFact, importFact+name, encode(i))
 		return nil
 	})

@@ -164,12 +164,13 @@ func (t *tx) removeNodes(where string, args ...any) ([]int64, error) {
 var errEvicted = fmt.Errorf("%w", run.ErrStopping)
 
 // fence fails the batch if this node has been evicted. Otherwise its lock on the node's row makes an
-// eviction wait until the batch has ended.
+// eviction wait until the batch has ended. The node's next batch waits for it too, and so sees this
+// one's outcome even if the connection broke during the COMMIT.
 func (t *tx) fence() {
 	if t.node == 0 {
 		return
 	}
-	t.send(statement{`SELECT 1 FROM nodes WHERE n = ? FOR KEY SHARE`, []any{t.node}, func(r rows) error {
+	t.send(statement{`SELECT 1 FROM nodes WHERE n = ? FOR NO KEY UPDATE`, []any{t.node}, func(r rows) error {
 		if !r.Next() {
 			return cmp.Or(r.Err(), errEvicted)
 		}

@@ -97,14 +97,13 @@ type Assignment struct {
 	n        int64
 }
 
-func askAssignment(q querier, runID, runner string) *result[Assignment] {
-	return ask(q, func(a *Assignment) []any { return []any{&a.n, &a.Agent, &a.Reported} },
-		`SELECT run, agent, reported FROM queue WHERE run = (SELECT n FROM runs WHERE id = ?) AND runner = ?`, runID, runner)
-}
+const selectAssignment = `SELECT run, agent, reported FROM queue WHERE run = (SELECT n FROM runs WHERE id = ?) AND runner = ?`
+
+func scanAssignment(a *Assignment) []any { return []any{&a.n, &a.Agent, &a.Reported} }
 
 // Assignment returns a run's assignment, or ErrNotFound unless it is assigned to the given runner.
 func (s *Store) Assignment(ctx context.Context, runID, runner string) (Assignment, error) {
-	return askAssignment(s.reader(ctx), runID, runner).one()
+	return one(s.reader(ctx), scanAssignment, selectAssignment, runID, runner)
 }
 
 // Report is a numbered frame from a runner.
@@ -119,7 +118,8 @@ type Report struct {
 // repeated report, may be called more than once, and must not block.
 func (s *Store) ReceiveReport(ctx context.Context, from Runner, r Report, keep func(*Assignment) bool) error {
 	return s.write(ctx, alone(), func(tx *tx) error {
-		assigned := askAssignment(tx, r.RunID, from.Name)
+		// The lock keeps the run from ending meanwhile, which would leave this report behind.
+		assigned := ask(tx, scanAssignment, selectAssignment+` FOR UPDATE`, r.RunID, from.Name)
 		if fresh, err := tx.execAffected(`UPDATE runners SET last_seq = ? WHERE public_key = ? AND last_seq < ?`, r.Seq, from.PublicKey, r.Seq); !fresh {
 			return err
 		}

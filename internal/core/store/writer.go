@@ -43,6 +43,10 @@ type writer struct {
 	// left some.
 	shouldClaim, backlog bool
 
+	// unconfirmed is set after a batch whose outcome is unknown. Its commit may still be under way, so
+	// watchers are told to reread only once a later batch has committed.
+	unconfirmed bool
+
 	conn writeConn // nil until needed, and after a failure
 }
 
@@ -161,10 +165,14 @@ func (w *writer) commit(writes []*write, d Dispatcher) {
 	switch {
 	case err == nil:
 		w.feed.publish(b.changes)
+		if w.unconfirmed {
+			w.unconfirmed = false
+			w.feed.resync()
+		}
 	case errors.Is(err, errEvicted):
 		w.evict()
 	case b.mayHaveCommitted():
-		w.feed.resync()
+		w.unconfirmed = true
 	}
 	if !b.refused {
 		err = w.db.dialect.explain(err)

@@ -4,10 +4,9 @@
 DELETE FROM nodes;
 ALTER TABLE nodes RENAME COLUMN home TO data_dir_id;
 
--- A node behind a connection pooler cannot LISTEN, and polls its mailbox instead. UNLOGGED is
--- removed for SQLite, which never uses this table.
+-- A node behind a connection pooler cannot LISTEN, and polls its mailbox instead.
 ALTER TABLE nodes ADD COLUMN polls INTEGER NOT NULL DEFAULT 0;
-CREATE UNLOGGED TABLE mailbox (
+CREATE TABLE mailbox (
   n      SERIAL_KEY,
   node   BIGINT NOT NULL,
   direct INTEGER NOT NULL,
