@@ -111,6 +111,7 @@ func (l *loop) callParallel(ctx context.Context, calls []run.Block) error {
 			step.Files = append(step.Files, *f)
 			l.state.Files = append(l.state.Files, f.FileInfo)
 		}
+		step.Interrupted = step.Interrupted || errors.Is(results[i].err, errOutcomeUnknown)
 		step.Delegated = step.Delegated.Add(results[i].spent)
 		loopErr = cmp.Or(loopErr, l.repeats.check(call, text))
 		result := run.Block{Type: run.BlockToolResult, ID: call.ID, Name: call.Name, IsError: failed}

@@ -88,7 +88,9 @@ func (w *worker) commit(ctx context.Context, p store.Progress) error {
 	p.Charges = w.charges
 	p.Worked = w.clock.read()
 	p.Idle = w.idle
-	p.Crashes = w.crashes
+	if !w.inWait {
+		p.Crashes = w.crashes
+	}
 	events, err := w.e.store.Record(ctx, w.claim, p)
 	if errors.Is(err, store.ErrStale) {
 		w.stop(err)
@@ -172,6 +174,7 @@ func (w *worker) setState(ctx context.Context, state run.State, idle bool) error
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.idle = idle
+	w.inWait = idle
 	if idle {
 		w.clock.pause()
 	} else {

@@ -20,13 +20,13 @@ import (
 //   - after maxCrashes, the run fails.
 //
 // A suspect is not blamed while it waits for its turn. Its turn lasts until it ends, makes progress,
-// or starts to wait for something else. Progress clears its count.
+// or starts to wait for something else. Progress clears its count. So does a crash while it waits for
+// something else, which shows that the crashes have another cause.
 const (
 	probationSlots = 16
 	maxCrashes     = 6
-	// retryWindow is how long after a failed tool call a successful one does not count as progress. A
-	// call that a crash interrupted is reported as failed, and a model will often look around and
-	// then make the fatal call again.
+	// retryWindow is how long nothing counts as progress after a crash has interrupted a tool call. A
+	// model will often look around, and then make the fatal call again.
 	retryWindow = time.Minute
 )
 
@@ -79,20 +79,17 @@ func (w *worker) endProbation() {
 // showsProgress reports whether a step has the result of work that the gateway has survived. A model's
 // turn does not count, because the tool call that it asks for may be what kills the gateway. The
 // caller holds w.mu.
-func (w *worker) showsProgress(step run.Step) (progress bool) {
-	for _, e := range step.Events {
-		var tool run.ToolStep
-		switch {
-		case e.Stream == run.StreamJob, e.Stream == run.StreamReport:
-			progress = true
-		case e.Stream != run.StreamTool || json.Unmarshal(e.Data, &tool) != nil || tool.Phase != run.PhaseResult:
-		case tool.IsError:
-			w.toolFailedAt = time.Now()
-		default:
-			progress = true
-		}
+func (w *worker) showsProgress(step run.Step) bool {
+	if step.Interrupted {
+		w.interruptedAt = time.Now()
 	}
-	return progress && time.Since(w.toolFailedAt) > retryWindow
+	return time.Since(w.interruptedAt) > retryWindow && slices.ContainsFunc(step.Events, func(e run.Event) bool {
+		var tool run.ToolStep
+		if e.Stream == run.StreamTool && json.Unmarshal(e.Data, &tool) == nil {
+			return tool.Phase == run.PhaseResult
+		}
+		return e.Stream == run.StreamJob || e.Stream == run.StreamReport
+	})
 }
 
 // lastActivity says what a run was doing at the last crash, as far as its events tell.

@@ -151,3 +151,18 @@ func TestAStepThatMayHaveBeenStoredIsSeenThrough(t *testing.T) {
 		expect.OK(t, receive(recorded))
 	})
 }
+
+// Release does to a run what a crash does. Every other crash here comes while the run is working.
+func TestARunThatOutwaitsManyCrashesIsNotGivenUp(t *testing.T) {
+	each(t, engine.Options{}, func(t *testing.T, g *gateway) {
+		p := g.begin("s", "hi")
+		for range 8 {
+			expect.Must(g.opts.Store.Release(g.ctx))
+			g.next("hi").idle()
+			expect.Must(g.opts.Store.Release(g.ctx))
+			p = g.next("hi")
+		}
+		p.reply("bye")
+		g.ends(p.Run.ID, run.Succeeded, "")
+	})
+}

@@ -47,11 +47,13 @@ type worker struct {
 	charges  []store.Charge // not yet stored
 	stream   streamBuffer
 	clock    stopwatch
-	// idle and crashes are stored with each step. See probation.go.
-	idle         bool
-	crashes      int
-	toolFailedAt time.Time
-	finished     bool // the runtime has returned, so later text from its goroutines is dropped
+	finished bool // the runtime has returned, so later text from its goroutines is dropped
+
+	// These decide whether a crash counts against the run. See probation.go.
+	idle          bool // it is in a wait, is being suspended, or waits for its turn as a suspect
+	inWait        bool
+	crashes       int
+	interruptedAt time.Time
 }
 
 func newWorker(engineCtx context.Context, e *Engine, c *store.Claim) *worker {

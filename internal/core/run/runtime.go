@@ -99,6 +99,8 @@ type Step struct {
 	Delegated Usage
 	// Checkpoint, if not nil, replaces the run's checkpoint.
 	Checkpoint json.RawMessage
+	// Interrupted is set if the step has the result of a tool call that a crash cut short.
+	Interrupted bool
 }
 
 // EndsMessage reports whether text that is streamed after the step starts a new message.
