@@ -33,7 +33,7 @@ linters:
           deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
           allow: [reins/internal/base]
         core:
-          files: ["**/internal/core/**", "!$test"]
+          files: ["**/internal/core/**", "!**/storetest/*.go", "!$test"]
           list-mode: lax
           deny: [{pkg: reins/, desc: "a group imports only the groups before it"}]
           allow: [reins/internal/base, reins/internal/core]

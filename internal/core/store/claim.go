@@ -138,7 +138,8 @@ func (c *claimer) takeNew(t *tx, agent string) bool {
 		return false
 	}
 	capacity := c.load()
-	return capacity.Sessions == nil && capacity.Active == nil && !(t.node != 0 && capacity.ClusterWide[agent]) && c.take(agent, false)
+	countsOtherNodes := t.node != 0 && capacity.ClusterWide[agent]
+	return capacity.Sessions == nil && capacity.Active == nil && !countsOtherNodes && c.take(agent, false)
 }
 
 // readyRun is a run that is waiting for a worker. Its group is its agent, or its session if only

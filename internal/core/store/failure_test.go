@@ -100,6 +100,7 @@ func TestAPasswordIsNotQuoted(t *testing.T) {
 // that sends COMMIT, and passes that COMMIT on half a second later.
 func lateCommitProxy(t *testing.T, direct store.Options) (_ store.Options, armed *atomic.Bool) {
 	config := expect.Must(pgx.ParseConfig(direct.URL))
+	network, address := pgconn.NetworkAddress(config.Host, config.Port)
 	listener := expect.Must(net.Listen("tcp", "127.0.0.1:0"))
 	t.Cleanup(func() { _ = listener.Close() })
 	armed = new(atomic.Bool)
@@ -116,7 +117,7 @@ func lateCommitProxy(t *testing.T, direct store.Options) (_ store.Options, armed
 	}
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			server := expect.Must(net.Dial(pgconn.NetworkAddress(config.Host, config.Port)))
+			server := expect.Must(net.Dial(network, address))
 			go relay(client, server)
 			go func() {
 				_, _ = io.Copy(client, server)
