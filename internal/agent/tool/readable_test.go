@@ -69,7 +69,9 @@ func TestOnlyTheMainContentIsShownAndANoteSaysSo(t *testing.T) {
 
 // Each page fills the 2 MiB that are fetched. The bytes allocated stand in for the work done.
 func TestPathologicalPagesStayWithinLimits(t *testing.T) {
-	const maxAllocated = 600 << 20 // in total, not at once; quadratic work would take many GiB
+	// This is in total, not at once, and allows for the race detector, under which pools reuse less.
+	// Quadratic work would take many GiB.
+	const maxAllocated = 1 << 30
 	var unclosed, attributes strings.Builder
 	for i := range 200_000 {
 		fmt.Fprintf(&attributes, " a%d", i)
