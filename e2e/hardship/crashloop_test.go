@@ -43,12 +43,12 @@ func requireGivenUp(t *testing.T, g *reinstest.Gateway, id string, cause string,
 			g.Start()
 		}
 		r, _ := g.Client.Run(t.Context(), id)
-		return r.State == client.Failed || deaths > 6
+		return r.State == client.Failed || deaths > 8
 	})
-	expect.Same(t, deaths, 6)
+	expect.Same(t, deaths, 8)
 	failure := expect.Must(g.Client.Run(t.Context(), id)).Error
 	expect.Equal(t, "code", failure.Code, "crash_loop")
-	expect.Contains(t, failure.Message, "died 6 times", cause)
+	expect.Contains(t, failure.Message, "died 8 times", cause)
 }
 
 // The gateway is killed whenever a request with the word "poison" reaches the model. The other runs'

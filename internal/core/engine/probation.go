@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
 )
@@ -17,6 +18,8 @@ import (
 //   - after one crash, runs are resumed as usual;
 //   - after two, at most probationSlots suspects run at a time;
 //   - after three, each runs with no other suspect beside it;
+//   - after more, it also waits a second longer each time. If something else is killing the gateway
+//     as it starts, that then happens before the suspect's turn;
 //   - after maxCrashes, the run fails.
 //
 // A suspect is not blamed while it waits for its turn. Its turn lasts until it ends, makes progress,
@@ -24,7 +27,7 @@ import (
 // something else, which shows that the crashes have another cause.
 const (
 	probationSlots = 16
-	maxCrashes     = 6
+	maxCrashes     = 8
 	// retryWindow is how long nothing counts as progress after a crash has interrupted a tool call. A
 	// model will often look around, and then make the fatal call again.
 	retryWindow = time.Minute
@@ -39,6 +42,10 @@ func (w *worker) beginProbation() error {
 		w.e.opts.Log.Error("a run is given up, because the gateway keeps dying while it works on it", "run", w.runID, "crashes", w.crashes)
 		return run.Errorf(run.CodeCrashLoop, "the run was given up, because the gateway died %d times while working on it, last %s: "+
 			"look for the cause in the gateway's log and the system's, such as a lack of memory", w.crashes, w.lastActivity(w.ctx))
+	}
+	delay := time.Duration(w.crashes-store.SuspectCrashes-1) * time.Second
+	if err := wake.Sleep(w.ctx, max(0, delay), nil); err != nil {
+		return err
 	}
 	if err := w.awaitProbation(); err != nil {
 		return err
@@ -88,7 +95,7 @@ func (w *worker) showsProgress(step run.Step) bool {
 		if e.Stream == run.StreamTool && json.Unmarshal(e.Data, &tool) == nil {
 			return tool.Phase == run.PhaseResult
 		}
-		return e.Stream == run.StreamJob || e.Stream == run.StreamReport
+		return e.Stream == run.StreamJob || e.Stream == run.StreamReport || e.Stream == run.StreamDispatch
 	})
 }
 
