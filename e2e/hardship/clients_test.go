@@ -45,7 +45,10 @@ func TestClientsThatNeverReadAreDroppedAndCostNobodyElse(t *testing.T) {
 	var lists []net.Conn
 	for range scaled(8, 250) {
 		sockets = append(sockets, g.Dial(""))
-		lists = append(lists, dial(t, g, request("GET /api/runs", "")))
+		list := dial(t, g, request("GET /api/runs", ""))
+		// Wait for the answer to begin, so that all the lists are pending, in this order, before any is read.
+		expect.Must(list.Read(make([]byte, 1)))
+		lists = append(lists, list)
 		dial(t, g, request("GET /api/runs/"+first.ID+"/events", ""))
 	}
 	for range scaled(1, 250) {
