@@ -135,6 +135,11 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		reported, err = j.execute(ctx, body)
 		return err
 	})
+	// A cancel cuts the agent's model calls first, and its answer to that can arrive before execute
+	// sees the cancel. Such a result is no success.
+	if cause := context.Cause(ctx); err == nil && run.CodeOf(cause) == run.CodeCancelled {
+		reported, err = nil, cause
+	}
 	used, refusal := lease.End()
 	if refusal != nil && ctx.Err() == nil && err != nil {
 		err = withRefusal(run.PublicError(err), run.PublicError(refusal))
