@@ -141,6 +141,8 @@ type Usage struct {
 	CacheReadTokens  int64   `json:"cache_read_tokens,omitempty"`
 	CacheWriteTokens int64   `json:"cache_write_tokens,omitempty"`
 	CostUSD          float64 `json:"cost_usd"`
+	// UnpricedTokens are those of the tokens above whose cost is not known, and so is not in CostUSD.
+	UnpricedTokens int64 `json:"unpriced_tokens,omitempty"`
 }
 
 // RunQuery narrows a list of runs.

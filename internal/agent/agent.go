@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -104,8 +105,9 @@ func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error
 // before compaction, which could cut a credential in half. A blocked message fails the run only if
 // it is the run's own; an earlier one is replaced by a placeholder.
 func (l *loop) sanitizeHistory(ctx context.Context) error {
-	withhold(l.history, run.CodeLeak)
-	withhold(l.history, run.CodeCrashLoop)
+	withhold(l.history, func(m run.Message) bool {
+		return m.Stop == run.StopRefusal || failedWith(m, run.CodeLeak) || failedWith(m, run.CodeCrashLoop)
+	})
 	for _, m := range l.history {
 		for i, b := range m.Blocks {
 			if m.Role != run.RoleUser || b.Type != run.BlockText {
@@ -138,6 +140,9 @@ func (l *loop) runTurns(ctx context.Context) (run.Result, error) {
 		if err != nil {
 			return run.Result{}, err
 		}
+		if reply.Stop == run.StopRefusal {
+			return run.Result{}, l.recordRefusal(ctx, reply)
+		}
 		if len(reply.Calls()) == 0 {
 			return resultOfReply(reply)
 		}
@@ -149,15 +154,21 @@ func (l *loop) runTurns(ctx context.Context) (run.Result, error) {
 	}
 }
 
+// recordRefusal stores a refusal, and returns the error that ends the run. Later runs leave this one
+// out of their requests, because a model goes on refusing while it can see the cause.
+func (l *loop) recordRefusal(ctx context.Context, refusal run.Message) error {
+	step := run.NoticeStep(run.NoticeWarning, "the model declined to answer, so what it had begun to write is discarded")
+	step.Messages = []run.Message{refusal}
+	return cmp.Or(l.record(ctx, step), error(run.Errorf(run.CodeModelRejected,
+		"the model declined to answer. Later messages will not remind it of this one: rephrase it, or choose another model")))
+}
+
 // resultOfReply turns the model's last reply into the run's result. A truncated reply succeeds if
 // it has any text.
 func resultOfReply(reply run.Message) (run.Result, error) {
 	result := run.Result{Output: reply.Text(), Reply: &reply}
-	switch {
-	case result.Output == "" && reply.Stop == run.StopLength:
+	if result.Output == "" && reply.Stop == run.StopLength {
 		return result, run.Errorf(run.CodeModelUnavailable, "the model used up its output before it answered: lower thinking, or raise max_output_tokens")
-	case result.Output == "" && reply.Stop == run.StopRefusal:
-		return run.Result{}, run.Errorf(run.CodeModelRejected, "the model declined to answer")
 	}
 	return result, nil
 }

@@ -99,12 +99,14 @@ func lastIndex(messages []run.Message, match func(run.Message) bool) int {
 	return -1
 }
 
-// withhold blanks the messages of the runs that failed with code, so that they do not make every
-// later run fail the same way.
-func withhold(messages []run.Message, code run.Code) {
+func failedWith(m run.Message, code run.Code) bool { return m.Error != nil && m.Error.Code == code }
+
+// withhold blanks the messages of the runs that ended in a certain failure, so that they do not make
+// every later run fail the same way.
+func withhold(messages []run.Message, isFailure func(run.Message) bool) {
 	failed := map[string]bool{}
 	for i, m := range slices.Backward(messages) {
-		if m.Error != nil && m.Error.Code == code {
+		if isFailure(m) {
 			failed[m.RunID] = true
 		}
 		if failed[m.RunID] {
@@ -124,7 +126,7 @@ func withholdRefused(messages []run.Message) {
 			blankMessage(&messages[i])
 		}
 	}
-	withhold(messages, run.CodeModelRejected)
+	withhold(messages, func(m run.Message) bool { return failedWith(m, run.CodeModelRejected) })
 }
 
 func blankMessage(m *run.Message) {

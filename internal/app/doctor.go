@@ -146,7 +146,7 @@ func (g *Gateway) agentChecks(c *config.Config, agents knownAgents, around docto
 
 func (g *Gateway) serviceChecks(c *config.Config) (checks []doctor.Check) {
 	for _, m := range g.models.List() {
-		checks = append(checks, doctor.Model(m, c.Models[m.Alias].Price != nil))
+		checks = append(checks, doctor.Model(m))
 	}
 	if len(checks) == 0 {
 		checks = append(checks, doctor.Static("model", doctor.Warning, "none is set up, so the built-in agent cannot run: "+model.SetupHint))

@@ -95,7 +95,7 @@ const cacheControl = `{"type":"ephemeral"}`
 
 func (anthropicCodec) path() string { return "/messages" }
 
-func (anthropicCodec) encode(req Request, t target) ([]byte, []quirkHint) {
+func (anthropicCodec) encode(req Request, t target) (body []byte, warnings []string) {
 	out := anthropicRequest{Model: t.ref.Name, MaxTokens: t.maxOutput, Stream: true}
 	for _, tool := range req.Tools {
 		out.Tools = append(out.Tools, anthropicTool(tool))
@@ -125,18 +125,20 @@ func (anthropicCodec) encode(req Request, t target) ([]byte, []quirkHint) {
 			marks++
 		}
 	}
-	out.setOptions(req)
-	hints := out.setThinking(req.Thinking, t)
-	return run.JSON(out), hints
+	warnings = append(out.setOptions(req), out.setThinking(req.Thinking, t)...)
+	return run.JSON(out), warnings
 }
 
-func (out *anthropicRequest) setOptions(req Request) {
+func (out *anthropicRequest) setOptions(req Request) (warnings []string) {
 	out.Stop = req.Stop
 	// The API accepts either top_p or temperature, and no temperature above 1.
 	out.TopP = req.TopP
 	if req.Temperature != nil {
 		out.Temperature = new(min(*req.Temperature, 1))
 		out.TopP = nil
+		if *req.Temperature > 1 || req.TopP != nil {
+			warnings = append(warnings, "takes a temperature of at most 1, and no top_p beside it")
+		}
 	}
 	if req.Format != nil {
 		out.OutputConfig.Format = &anthropicFormat{"json_schema", req.Format}
@@ -152,25 +154,23 @@ func (out *anthropicRequest) setOptions(req Request) {
 	default:
 		out.Choice = anthropicChoice{"auto", "", c.Single}
 	}
+	return warnings
 }
 
-// setThinking requests a thinking level, and returns the quirks that could make the server reject
-// the setting.
-func (out *anthropicRequest) setThinking(level run.Thinking, t target) []quirkHint {
-	unsupported := quirkHint{noThinking, []string{"thinking.type", "support thinking", "thinking is not supported", "thinking: "}}
+func (out *anthropicRequest) setThinking(level run.Thinking, t target) (warnings []string) {
 	switch {
-	case level == "" || t.has(noThinking):
+	case level == "":
 		return nil
 	case level == run.ThinkingOff:
 		out.Thinking = &anthropicThinking{Type: "disabled"}
-		return []quirkHint{unsupported}
-	case !t.has(budgetThinking):
+		return nil
+	case !t.has(olderThinking):
 		out.Thinking = &anthropicThinking{Type: "adaptive"}
 		out.OutputConfig.Effort = level
 		if level == run.ThinkingMinimal {
 			out.OutputConfig.Effort = run.ThinkingLow
 		}
-		return []quirkHint{{budgetThinking, []string{"adaptive", "output_config", "effort"}}}
+		return nil
 	}
 	budget := min(out.MaxTokens*3/4, map[run.Thinking]int{
 		run.ThinkingMinimal: 1024, run.ThinkingLow: 2048, run.ThinkingMedium: 6144, run.ThinkingHigh: 12288, run.ThinkingXHigh: 32768,
@@ -178,11 +178,13 @@ func (out *anthropicRequest) setThinking(level run.Thinking, t target) []quirkHi
 	// A turn that began without thinking must end without it.
 	n := len(out.Messages)
 	midTurn := n > 1 && out.Messages[n-1].Content[0].Type == "tool_result"
-	if budget < 1024 || midTurn && !out.turnBeganThinking() {
-		return nil
+	if budget < 1024 {
+		return []string{"has too little output left to think, so it runs without thinking: raise max_output_tokens or the budget"}
 	}
-	out.Thinking = &anthropicThinking{Type: "enabled", Budget: budget}
-	return []quirkHint{unsupported}
+	if !midTurn || out.turnBeganThinking() {
+		out.Thinking = &anthropicThinking{Type: "enabled", Budget: budget}
+	}
+	return nil
 }
 
 func (out *anthropicRequest) turnBeganThinking() bool {
@@ -254,7 +256,7 @@ func toolName(name string) string {
 func (c anthropicCodec) decode(r *reply, data gjson.Result) error {
 	switch data.Get("type").Str {
 	case "message": // not streamed
-		c.readUsage(r, data)
+		r.usage.readAnthropic(data)
 		for i, block := range data.Get("content").Array() {
 			p := c.openBlock(r, int64(i), block)
 			if p.kind == run.BlockToolCall {
@@ -264,7 +266,7 @@ func (c anthropicCodec) decode(r *reply, data gjson.Result) error {
 		r.stop = anthropicStop(data.Get("stop_reason").Str)
 		r.done = true
 	case "message_start":
-		c.readUsage(r, data.Get("message"))
+		r.usage.readAnthropic(data.Get("message"))
 	case "content_block_start":
 		c.openBlock(r, data.Get("index").Int(), data.Get("content_block"))
 	case "content_block_delta":
@@ -279,7 +281,7 @@ func (c anthropicCodec) decode(r *reply, data gjson.Result) error {
 		p.signature.WriteString(signature)
 		r.size += len(signature)
 	case "message_delta":
-		c.readUsage(r, data)
+		r.usage.readAnthropic(data)
 		r.stop = anthropicStop(data.Get("delta.stop_reason").Str)
 	case "message_stop":
 		r.done = true
@@ -306,20 +308,6 @@ func (anthropicCodec) openBlock(r *reply, index int64, block gjson.Result) *part
 	r.size += p.signature.Len() + len(p.opaque) + len(p.id) + len(p.name)
 	r.write(p, block.Get("text").Str+block.Get("thinking").Str)
 	return p
-}
-
-// readUsage reads token counts, each of which is a running total.
-func (anthropicCodec) readUsage(r *reply, holder gjson.Result) {
-	usage := holder.Get("usage")
-	r.usage.InputTokens = max(r.usage.InputTokens, tokenCount(usage, "input_tokens"))
-	r.usage.OutputTokens = max(r.usage.OutputTokens, tokenCount(usage, "output_tokens"))
-	r.usage.CacheReadTokens = max(r.usage.CacheReadTokens, tokenCount(usage, "cache_read_input_tokens"))
-	r.usage.CacheWriteTokens = max(r.usage.CacheWriteTokens, tokenCount(usage, "cache_creation_input_tokens"))
-}
-
-// tokenCount reads a number of tokens, clamped so that an absurd value cannot corrupt the totals.
-func tokenCount(usage gjson.Result, path string) int64 {
-	return min(max(usage.Get(path).Int(), 0), 1e9)
 }
 
 func anthropicStop(reason string) run.Stop {

@@ -11,7 +11,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -59,7 +58,11 @@ type exchange struct {
 // post starts an exchange. The caller must close the exchange, even after an error. The idle timeout is the
 // provider's, or minIdle if that is longer.
 func (m *Model) post(ctx context.Context, path string, body requestBody, header http.Header, minIdle time.Duration) (*exchange, error) {
-	x := &exchange{idle: max(minIdle, time.Duration(cmp.Or(m.provider.IdleTimeout, run.Duration(2*time.Minute))))}
+	usual := idleTimeout
+	if m.API() == Ollama {
+		usual = ollamaIdleTimeout
+	}
+	x := &exchange{idle: max(minIdle, cmp.Or(time.Duration(m.provider.IdleTimeout), usual))}
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 	x.watchdog = time.AfterFunc(x.idle, func() {
 		x.cancel(fmt.Errorf("it sent nothing for %s (the provider's idle_timeout)", run.Duration(x.idle)))
@@ -85,23 +88,6 @@ func (x *exchange) abandoned() bool { return x.ctx.Err() != nil }
 // cause describes err, or the reason for the cancellation if the exchange was cancelled.
 func (x *exchange) cause(err error) string { return cmp.Or(context.Cause(x.ctx), err).Error() }
 
-// proxyCost returns the cost that a LiteLLM proxy reports, or 0. LiteLLM itself reports 0 for a stream.
-func (x *exchange) proxyCost() float64 {
-	if x.Response == nil {
-		return 0
-	}
-	cost, _ := strconv.ParseFloat(x.Header.Get("X-Litellm-Response-Cost"), 64)
-	return plausible(cost)
-}
-
-// plausible returns a figure that a server reported, or 0 if the figure is out of range.
-func plausible(n float64) float64 {
-	if n > 0 && n < 1e6 {
-		return n
-	}
-	return 0
-}
-
 func (x *exchange) close(succeeded bool) {
 	if succeeded { // reading to the end lets the connection be used again
 		x.watchdog.Reset(100 * time.Millisecond)
@@ -115,9 +101,11 @@ func (x *exchange) close(succeeded bool) {
 }
 
 // attempt makes one request. The returned usage must be charged even if the attempt failed.
-func (m *Model) attempt(ctx context.Context, req Request, body requestBody, onText func(string)) (message run.Message, _ run.Usage, failure *attemptError) {
+func (m *Model) attempt(
+	ctx context.Context, t target, req Request, body requestBody, onText func(string),
+) (message run.Message, _ run.Usage, failure *attemptError) {
 	r := &reply{onText: onText}
-	x, err := m.post(ctx, codecFor(m.provider.API).path(), body, nil, 0)
+	x, err := m.post(ctx, codecFor(t.api()).path(), body, nil, 0)
 	defer func() { x.close(failure == nil) }()
 	if unread, ok := errors.AsType[imageError](err); ok && !x.abandoned() {
 		return message, run.Usage{}, &attemptError{local: unread.error}
@@ -126,19 +114,29 @@ func (m *Model) attempt(ctx context.Context, req Request, body requestBody, onTe
 		return message, m.measureUsage(x, req.Tokens(), r, false), &attemptError{message: "did not answer: " + x.cause(err)}
 	}
 	if x.StatusCode != http.StatusOK {
-		response, _ := io.ReadAll(io.LimitReader(x, 64<<10))
-		return message, run.Usage{}, classifyError(x.StatusCode, x.Header, m.redactKey(string(response)))
+		return message, run.Usage{}, classifyError(x.StatusCode, x.Header, m.readWhole(x))
 	}
-	err = m.readEvents(x, r, func(event sse.Event, _ bool) error { return m.decodeEvent(r, event) })
+	if t.api() == Ollama {
+		err = readLines(x, r, func(line []byte) error { return m.decodeEvent(t, r, sse.Event{Data: line}) })
+	} else {
+		err = m.readEvents(x, r, func(event sse.Event, _ bool) error { return m.decodeEvent(t, r, event) })
+	}
 	if err == nil {
 		r.thinkTags.flush(r)
 		message, err = r.message(req.Messages)
+		m.askLlama(ctx, r.fingerprint)
 	}
 	failure, _ = errors.AsType[*attemptError](err)
 	if failure == nil && err != nil {
 		failure = &attemptError{message: "failed: " + x.cause(err)}
 	}
 	return message, m.measureUsage(x, req.Tokens(), r, err == nil), failure
+}
+
+// readWhole returns a short response, without the API key.
+func (m *Model) readWhole(x *exchange) string {
+	response, _ := io.ReadAll(io.LimitReader(x, 64<<10))
+	return m.redactKey(string(response))
 }
 
 // readEvents calls handle for each event of a stream until the reply is done. If the server sends a
@@ -179,8 +177,25 @@ func (m *Model) readEvents(body io.Reader, r *reply, handle func(event sse.Event
 	return nil
 }
 
+// readLines calls handle for each line of a stream of JSON documents, until the reply is done.
+func readLines(body io.Reader, r *reply, handle func(line []byte) error) error {
+	lines := bufio.NewScanner(body)
+	lines.Buffer(nil, sse.MaxEventBytes)
+	for !r.done && lines.Scan() {
+		if err := handle(lines.Bytes()); err != nil {
+			return err
+		}
+	}
+	return lines.Err()
+}
+
+// reportedError is the JSON of an error that a codec found inside an event.
+type reportedError string
+
+func (e reportedError) Error() string { return string(e) }
+
 // decodeEvent adds one event to the reply. An error that the provider reports in the event is an *attemptError.
-func (m *Model) decodeEvent(r *reply, event sse.Event) error {
+func (m *Model) decodeEvent(t target, r *reply, event sse.Event) error {
 	text := string(bytes.TrimSpace(event.Data))
 	switch {
 	case text == "":
@@ -189,31 +204,26 @@ func (m *Model) decodeEvent(r *reply, event sse.Event) error {
 		r.done = true
 		return nil
 	case !run.ValidJSON(event.Data):
-		return errors.New("its reply is not in the " + string(m.provider.API) + " API's format: " + excerpt(m.redactKey(text)))
+		return errors.New("its reply is not in the " + string(t.api()) + " API's format: " + excerpt(m.redactKey(text)))
 	}
 	data := gjson.Parse(strings.ToValidUTF8(text, "\uFFFD"))
-	if event.Name == "error" || data.Get("error").Type != gjson.Null || data.Get("object").Str == "error" {
+	if event.Name == "error" || data.Get("error").Type != gjson.Null || data.Get("object").Str == "error" || data.Get("type").Str == "error" {
 		return classifyError(0, nil, m.redactKey(text))
 	}
-	err := codecFor(m.provider.API).decode(r, data)
-	if err == nil && (r.size > maxReplyBytes || len(r.parts) > maxReplyBlocks) {
+	if r.fingerprint == "" && r.size == 0 && t.api() == OpenAI {
+		r.fingerprint = data.Get("system_fingerprint").Str
+		if r.fingerprint == ollamaFingerprint && !t.sawOllama {
+			return &attemptError{kind: wrongAPI}
+		}
+	}
+	err := codecFor(t.api()).decode(r, data)
+	if reported, ok := errors.AsType[reportedError](err); ok {
+		return classifyError(0, nil, m.redactKey(string(reported)))
+	}
+	if err == nil && (r.size+r.opaqueSize > maxReplyBytes || len(r.parts) > maxReplyBlocks) {
 		return fmt.Errorf("its reply is over the limit of %d MiB or %d parts", maxReplyBytes>>20, maxReplyBlocks)
 	}
 	return err
-}
-
-// measureUsage returns the priced usage of an exchange. It estimates the counts that the server did
-// not report, whether because the server never does or because the reply was cut off.
-func (m *Model) measureUsage(x *exchange, inputTokens int, r *reply, whole bool) run.Usage {
-	u := r.usage
-	if u.Tokens() == u.OutputTokens && (whole || r.size > 0 || x.abandoned()) {
-		u.InputTokens = int64(inputTokens)
-	}
-	if u.OutputTokens == 0 || !whole {
-		u.OutputTokens = max(u.OutputTokens, int64((r.size+BytesPerToken-1)/BytesPerToken))
-	}
-	u.CostUSD = cmp.Or(x.proxyCost(), m.settings.Price.Cost(u))
-	return u
 }
 
 func (m *Model) redactKey(text string) string {

@@ -2,8 +2,6 @@ package model
 
 import (
 	"cmp"
-	"context"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -12,10 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"reins/internal/base/retry"
 	"reins/internal/core/run"
+	"reins/internal/model/known"
 )
 
 // Options configure a Catalog. The caller must have validated them.
@@ -46,13 +43,23 @@ type Model struct {
 	provider Provider
 	catalog  *Catalog
 
-	mu         sync.Mutex
-	name       string
-	discovered bool // the server has answered the request for its models
-	window     int
-	quirks     quirk
-	byLevel    map[run.Thinking]quirk // the levelQuirks learned for each thinking level
-	coolUntil  time.Time
+	service service
+
+	mu   sync.Mutex
+	name string
+	api  API
+	// facts are the catalogue's, except where the settings say otherwise.
+	facts known.Model
+	// needsName and maybeOllama are set while discover has that question open.
+	needsName, maybeOllama bool
+	sawOllama              bool // a reply through OpenAI's API came from Ollama
+	sawLlama               bool // a reply came from llama.cpp, which has been asked what its template can do
+	window                 int
+	outputLimit            int // as the server has stated it, or 0
+	quirks                 quirk
+	byLevel                map[run.Thinking]quirk // the levelQuirks learned for each thinking level
+	reportedRate           *float64               // dollars per token, in the latest cost that the server reported
+	coolUntil              time.Time
 }
 
 // NewCatalog makes a catalog. It contacts no server.
@@ -72,17 +79,46 @@ func NewCatalog(opts Options) *Catalog {
 func (c *Catalog) Replace(providers map[string]Provider, settings map[string]Settings) {
 	models := map[string]*Model{}
 	for alias, s := range settings {
-		m := &Model{Alias: alias, settings: s, provider: providers[s.Provider], catalog: c, name: s.Name, window: s.ContextTokens}
-		m.byLevel = map[run.Thinking]quirk{}
-		if m.window == 0 {
-			m.window = map[API]int{Anthropic: 200_000, OpenAI: 128_000}[m.provider.API]
-		}
-		if m.provider.API == OpenAI && cmp.Or(m.provider.BaseURL, DefaultBaseURL(OpenAI)) == DefaultBaseURL(OpenAI) {
-			m.quirks = completionTokens
-		}
+		m := c.newModel(s, providers[s.Provider])
+		m.Alias = alias
 		models[alias] = m
 	}
 	c.models.Store(&models)
+}
+
+func (c *Catalog) newModel(s Settings, p Provider) *Model {
+	m := &Model{settings: s, provider: p, catalog: c, service: serviceOf(s.Provider, p), api: p.API, byLevel: map[run.Thinking]quirk{}}
+	m.needsName = s.Discover
+	m.maybeOllama = m.service.api == Ollama && p.API != Anthropic
+	m.setName(s.Name)
+	return m
+}
+
+// setName names the model, and looks up what is known of it. The caller holds m.mu, or has the only
+// reference to m.
+func (m *Model) setName(name string) {
+	m.name = name
+	m.quirks = m.service.startingQuirks(name)
+	m.facts = known.Find(m.service.name, name)
+	if m.service.api == Ollama {
+		m.facts = known.Model{ContextTokens: ollamaContext, Price: m.ollamaPrice()}
+	}
+	m.applyFacts()
+}
+
+// applyFacts lets the settings override the facts, and starts from the result. The caller holds m.mu.
+func (m *Model) applyFacts() {
+	if m.settings.Price != nil {
+		m.facts.Price = m.settings.Price
+		m.facts.LongPrice = nil
+	}
+	m.window = cmp.Or(m.settings.ContextTokens, m.facts.ContextTokens, openAIContext)
+	if m.api == Anthropic {
+		m.window = cmp.Or(m.settings.ContextTokens, m.facts.ContextTokens, anthropicContext)
+	}
+	if sees := cmp.Or(m.settings.Images, m.facts.Images); sees != nil && !*sees {
+		m.quirks |= noImages
+	}
 }
 
 // Close drops idle connections.
@@ -141,12 +177,13 @@ func (m *Model) Window() int {
 
 // MaxOutput is the most tokens that the model is asked for.
 func (m *Model) MaxOutput() int {
-	window := m.Window()
-	return min(cmp.Or(m.settings.MaxOutputTokens, min(16384, window/4)), window/2)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return min(cmp.Or(m.settings.MaxOutputTokens, min(16384, m.window/4)), m.window/2, cmp.Or(m.outputLimit, m.window))
 }
 
-// API is the API that the model's provider speaks.
-func (m *Model) API() API { return m.provider.API }
+// API is the API through which the model is called, as far as is known yet.
+func (m *Model) API() API { return m.target("").api() }
 
 // Chain returns the model followed by its fallbacks.
 func (m *Model) Chain() []*Model {
@@ -157,39 +194,4 @@ func (m *Model) Chain() []*Model {
 		}
 	}
 	return chain
-}
-
-// discover asks the server which model it serves, if Settings.Discover is set and the server has
-// not yet answered.
-func (m *Model) discover(ctx context.Context) {
-	m.mu.Lock()
-	asked := m.discovered
-	m.mu.Unlock()
-	if asked || !m.settings.Discover {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	resp, err := m.send(ctx, http.MethodGet, "/models", requestBody{}, nil)
-	if err != nil {
-		return // the model call that follows reports the failure
-	}
-	defer func() { _ = resp.Body.Close() }()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, 4<<20))
-	if err != nil || resp.StatusCode >= http.StatusInternalServerError {
-		return // the server may still be loading its model, so ask again next time
-	}
-	var names []string
-	for _, id := range gjson.GetBytes(body, "data.#.id").Array() {
-		if !strings.Contains(id.Str, "embed") {
-			names = append(names, id.Str)
-		}
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.discovered = true
-	// A long list comes from a hosted service, whose first model is not a sensible default.
-	if len(names) > 0 && len(names) <= 20 && !slices.Contains(names, m.name) {
-		m.name = names[0]
-	}
 }

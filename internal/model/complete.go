@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"reins/internal/base/wake"
@@ -72,7 +71,6 @@ func (m *Model) Complete(ctx context.Context, req Request, l Listener) (run.Mess
 		case rejected:
 			return message, run.Errorf(run.CodeModelRejected, "%s", failure.Message)
 		case overflow:
-			c.learnWindow(attemptErr.window)
 			return message, run.Errorf(run.CodeContextOverflow, "%s", failure.Message)
 		case unavailable:
 			if attemptErr.status == http.StatusPaymentRequired && attemptErr.mentions("budget") { // the provider is a Reins bridge
@@ -131,116 +129,10 @@ func tryLater(failure *run.Error, wait time.Duration) error {
 
 func formatWait(wait time.Duration) string { return max(time.Second, wait.Round(time.Second)).String() }
 
-// call makes one try at the model. If the server rejects the request with an error that points to a
-// quirk, call repeats the request at once with the workaround. It returns a provider's failure as
-// the *attemptError, and any other as the error.
-func (m *Model) call(ctx context.Context, req Request, l Listener) (run.Message, *attemptError, error) {
-	m.discover(ctx)
-	t := target{ref: m.Ref()}
-	call := m.budgetCall(req.Tokens(), min(m.MaxOutput(), cmp.Or(req.MaxOutput, m.MaxOutput())))
-	m.mu.Lock()
-	t.quirks = m.quirks | m.byLevel[req.Thinking]
-	m.mu.Unlock()
-	req, images := withPlaceholders(req)
-	for {
-		reservation, err := l.ReserveCall(ctx, call)
-		if err != nil {
-			return run.Message{}, nil, err
-		}
-		t.maxOutput = int(reservation.Usage.OutputTokens)
-		body, hints := codecFor(m.provider.API).encode(req, t)
-		body, err = l.SanitizeJSON(ctx, body)
-		if err != nil {
-			l.Charge(reservation, run.Usage{})
-			return run.Message{}, nil, err
-		}
-		message, usage, failure := m.attempt(ctx, req, newRequestBody(body, images, req.FilePart), l.StreamText)
-		l.Charge(reservation, usage)
-		if failure == nil {
-			message.Model = t.ref
-			message.Usage = usage
-			return m.finishReply(ctx, req, message, t, l)
-		}
-		if ctx.Err() != nil {
-			return run.Message{}, nil, context.Cause(ctx)
-		}
-		if failure.local != nil {
-			return run.Message{}, nil, failure.local
-		}
-		i := slices.IndexFunc(hints, func(hint quirkHint) bool { return !t.has(hint.quirk) && failure.mentions(hint.words...) })
-		if failure.kind != rejected || i < 0 {
-			return run.Message{}, failure, nil
-		}
-		t.quirks |= hints[i].quirk
-	}
-}
-
-// budgetCall describes a call for the budget. For Anthropic, the input is priced as if all of it
-// were written to the cache, if that costs more.
-func (m *Model) budgetCall(inputTokens, maxOutput int) run.Call {
-	call := run.Call{Model: m.Ref(), InputTokens: inputTokens, MinOutput: min(maxOutput, minUsefulOutput), MaxOutput: maxOutput}
-	if price := m.settings.Price; price != nil {
-		call.Cost = func(u run.Usage) float64 {
-			if m.provider.API != Anthropic {
-				return price.Cost(u)
-			}
-			return max(price.Cost(u), price.Cost(run.Usage{CacheWriteTokens: u.InputTokens, OutputTokens: u.OutputTokens}))
-		}
-	}
-	return call
-}
-
-// InputPrice is the most that a token of input costs, or 0 if that is not known.
-func (m *Model) InputPrice() float64 {
-	if cost := m.budgetCall(0, 0).Cost; cost != nil {
-		return cost(run.Usage{InputTokens: 1})
-	}
-	return 0
-}
-
-// finishReply validates a complete reply, remembers the quirks that made the request succeed, and
-// handles a tool call that the model wrote as text.
-func (m *Model) finishReply(ctx context.Context, req Request, message run.Message, t target, l Listener) (run.Message, *attemptError, error) {
-	// An empty reply is acceptable only after a tool result.
-	if message.Stop == run.StopEnd && strings.TrimSpace(message.Text()) == "" && req.Messages[len(req.Messages)-1].Role != run.RoleTool {
-		return run.Message{}, &attemptError{message: "sent an empty reply"}, nil
-	}
-	m.mu.Lock()
-	learned := t.quirks &^ m.quirks
-	m.quirks |= learned &^ levelQuirks
-	m.byLevel[req.Thinking] |= learned & levelQuirks
-	m.mu.Unlock()
-
-	warning := ""
-	if call, ok := parseTextCall(message.Text(), req.Tools); ok && message.Stop != run.StopTools {
-		if m.settings.TextToolCalls {
-			message.Blocks = []run.Block{call}
-			message.Stop = run.StopTools
-		} else {
-			warning = "wrote a call to " + call.Name + " as plain text, so nothing ran: " +
-				"check the server's tool parser, or set text_tool_calls: true on the model"
-		}
-	} else if learned&noTools != 0 {
-		warning = "takes no tools, so it runs without them: check the server's tool parser, or choose another model"
-	}
-	if warning == "" {
-		return message, nil, nil
-	}
-	return message, nil, l.Notify(ctx, run.NoticeWarning, "model "+m.Alias+" "+warning)
-}
-
 func (m *Model) coolDown(until time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if until.After(m.coolUntil) {
 		m.coolUntil = until
-	}
-}
-
-func (m *Model) learnWindow(window int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if window >= 256 {
-		m.window = min(m.window, window)
 	}
 }

@@ -34,12 +34,6 @@ func TestTextStreamsAndIsPriced(t *testing.T) {
 	})
 }
 
-func TestCachedTokensHaveTheirOwnPrices(t *testing.T) {
-	u := run.Usage{CacheReadTokens: 1e6, CacheWriteTokens: 2e6}
-	expect.Same(t, (&model.Price{Input: 4}).Cost(u), 14)
-	expect.Same(t, (&model.Price{Input: 4, CacheRead: new(0.5), CacheWrite: new(0.0)}).Cost(u), 0.5)
-}
-
 func TestImagesAndParallelCalls(t *testing.T) {
 	bothAPIs(t, func(t *testing.T, api model.API) {
 		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Text: "On it.", Calls: []modeltest.Call{readA, {ID: "two", Name: "list"}}}, modeltest.Turn{}))

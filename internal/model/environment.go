@@ -11,40 +11,35 @@ import (
 const DefaultAlias = "default"
 
 // SetupHint says how to give Reins a model.
-const SetupHint = "set ANTHROPIC_API_KEY, OPENAI_API_KEY (with OPENAI_BASE_URL for another server) or OLLAMA_HOST, " +
-	"and REINS_MODEL to choose the model; or name a model in reins.yaml"
+const SetupHint = "set ANTHROPIC_API_KEY, OPENAI_API_KEY (with OPENAI_BASE_URL for another server), OLLAMA_HOST or the key of " +
+	"OpenRouter, Gemini, Groq, DeepSeek, Mistral or xAI, and REINS_MODEL to choose the model; or name a model in reins.yaml"
 
-// FromEnvironment returns the provider and model that the variables named in SetupHint select.
-// Settings.Provider is empty if none is set.
+// FromEnvironment returns the first well-known provider whose variables are set, and its default
+// model or REINS_MODEL. Settings.Provider is empty if none is set.
 func FromEnvironment(getenv func(string) string) (Provider, Settings) {
-	env := func(name string) string { return strings.TrimSpace(getenv(name)) }
-	var p Provider
-	var s Settings
-	switch {
-	case env("ANTHROPIC_API_KEY") != "":
-		p = Provider{API: Anthropic, APIKey: env("ANTHROPIC_API_KEY"), BaseURL: env("ANTHROPIC_BASE_URL")}
-		s = Settings{Provider: "anthropic", Name: "claude-sonnet-5", Price: &Price{Input: 2, Output: 10, CacheRead: new(0.2)}}
-	case env("OPENAI_BASE_URL") != "":
-		p = Provider{API: OpenAI, APIKey: env("OPENAI_API_KEY"), BaseURL: env("OPENAI_BASE_URL")}
-		s = Settings{Provider: "openai", Name: "gpt-5.4", Discover: true}
-	case env("OPENAI_API_KEY") != "":
-		p = Provider{API: OpenAI, APIKey: env("OPENAI_API_KEY")}
-		s = Settings{Provider: "openai", Name: "gpt-5.4", Price: &Price{Input: 2.5, Output: 15, CacheRead: new(0.25)}}
-	case env("OLLAMA_HOST") != "":
-		p = Provider{API: OpenAI, BaseURL: ollamaURL(env("OLLAMA_HOST"))}
-		s = Settings{Provider: "ollama", Name: "llama3.2", Discover: true, ContextTokens: 32768}
-	}
-	if name := env("REINS_MODEL"); name != "" {
-		if name != s.Name {
-			s.Price = nil
+	name := strings.TrimSpace(getenv("REINS_MODEL"))
+	for _, s := range services {
+		if p, ok := ProviderFromEnvironment(s.name, getenv); ok {
+			discover := name == "" && (s.api == Ollama || s.api == OpenAI && p.BaseURL != s.baseURL)
+			return p, Settings{Provider: s.name, Name: cmp.Or(name, s.defaultModel), Discover: discover}
 		}
-		s.Name = name
-		s.Discover = false
 	}
-	if s.Provider == "ollama" {
-		s.Price = &Price{}
+	return Provider{}, Settings{}
+}
+
+// ProviderFromEnvironment returns a well-known provider as its variables describe it, and whether
+// they select it. Anthropic is selected only by its key, because other programs set its address too.
+func ProviderFromEnvironment(name string, getenv func(string) string) (p Provider, selected bool) {
+	env := func(name string) string { return strings.TrimSpace(getenv(name)) }
+	s := serviceNamed(name)
+	if s.api == Ollama {
+		return p.WithDefaults(name, env), env(s.urlVariable) != ""
 	}
-	return p, s
+	p.APIKey = env(s.keyVariable)
+	if s.urlVariable != "" {
+		p.BaseURL = env(s.urlVariable)
+	}
+	return p.WithDefaults(name, env), p.APIKey != "" || p.BaseURL != "" && s.api != Anthropic
 }
 
 // ollamaURL reads OLLAMA_HOST, in which the scheme, host and port are each optional.
@@ -62,8 +57,8 @@ func ollamaURL(host string) string {
 		name = "127.0.0.1"
 	}
 	if !scheme || port != "" {
-		u.Host = net.JoinHostPort(name, cmp.Or(port, "11434"))
+		u.Host = net.JoinHostPort(name, cmp.Or(port, ollamaPort))
 	}
-	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/v1") + "/v1"
+	u.Path = strings.TrimSuffix(strings.TrimRight(u.Path, "/"), "/v1")
 	return u.String()
 }

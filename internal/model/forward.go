@@ -55,22 +55,73 @@ func (m *Model) CompleteOnce(ctx context.Context, req Request, l Listener) (run.
 	return message, err
 }
 
-// Forward proxies a request that is already in the provider's API. It substitutes the provider's
-// key and model name, and passes the reply to sink as it arrives.
+// ErrTranslate means that a request cannot reach the model in the caller's API. Nothing has been
+// sent to the sink, and the caller must translate the request and use CompleteOnce.
+var ErrTranslate = errors.New("the model is called through another API")
+
+// forwardingQuirks are those that concern the fields that Forward itself sets.
+const forwardingQuirks = completionTokens | noStreamOptions
+
+// Forward proxies a request in the caller's own API. It substitutes the provider's key and model
+// name, and passes the reply to sink as it arrives.
 func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink Sink) error {
-	m.discover(ctx)
+	var trying quirk
+	for {
+		m.discover(ctx)
+		t := m.target("")
+		t.quirks |= trying
+		if raw.api == OpenAI && !raw.Doc.Get("tools.0").Exists() {
+			t.quirks &^= responsesOnly // most such models take a chat request that has no tools
+		}
+		if t.api() != raw.api {
+			return ErrTranslate
+		}
+		failure, err := m.forwardOnce(ctx, t, raw, gate, sink)
+		switch {
+		case failure == nil:
+			if err == nil && trying != 0 {
+				m.learnQuirks(trying, "")
+			}
+			return err
+		case failure.kind == wrongAPI:
+			m.suspectOllama()
+		case raw.api == OpenAI && failure.suggests(responsesOnly):
+			return ErrTranslate
+		default:
+			trying |= raw.nextQuirk(t, failure)
+		}
+	}
+}
+
+// nextQuirk returns a quirk that a rejection could mean and for which Forward has a workaround, or 0.
+func (r *Raw) nextQuirk(t target, failure *attemptError) quirk {
+	t.maxOutput = 1
+	for _, q := range quirksMeantBy(failure) {
+		changed := t
+		changed.quirks |= q & forwardingQuirks
+		if changed != t && !bytes.Equal(r.rewrite(changed), r.rewrite(t)) {
+			return q
+		}
+	}
+	return 0
+}
+
+// forwardOnce makes one request. It returns a failure, and sends nothing to sink, only if Forward can
+// work round it.
+func (m *Model) forwardOnce(ctx context.Context, t target, raw *Raw, gate run.ModelGate, sink Sink) (failure *attemptError, err error) {
 	asked := cmp.Or(raw.maxOutput, m.MaxOutput())
 	call := m.budgetCall(raw.Tokens(), asked*raw.choices)
 	call.MinOutput = min(asked, raw.thinkingBudget+4*minUsefulOutput) * raw.choices
 	reservation, err := gate.ReserveCall(ctx, call)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var used run.Usage
 	defer func() { gate.Charge(reservation, used) }()
-	body, header, err := raw.sanitize(ctx, gate, m, int(reservation.Usage.OutputTokens)/raw.choices)
+	t.maxOutput = int(reservation.Usage.OutputTokens) / raw.choices
+	body, header, err := raw.sanitize(ctx, gate, t)
 	if err != nil {
-		return err
+		return nil, err
 	}
 
 	var minIdle time.Duration
@@ -78,13 +129,21 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 		minIdle = wholeReplyTimeout
 	}
 	r := &reply{}
-	x, err := m.post(ctx, codecFor(m.provider.API).path(), requestBody{encoded: body}, header, minIdle)
-	defer func() { x.close(err == nil) }()
+	x, err := m.post(ctx, codecFor(raw.api).path(), requestBody{encoded: body}, header, minIdle)
+	defer func() { x.close(err == nil && failure == nil) }()
 	if err == nil && x.StatusCode != http.StatusOK {
-		return m.forwardWhole(x, sink)
+		response := m.readWhole(x)
+		failure := classifyError(x.StatusCode, x.Header, response)
+		if raw.api == OpenAI && (failure.suggests(responsesOnly) || raw.nextQuirk(t, failure) != 0) {
+			return failure, nil
+		}
+		return nil, m.forwardWhole(x, response, sink)
 	}
 	if err == nil {
-		err = m.readEvents(x, r, m.eventForwarder(x, raw, r, sink))
+		err = m.readEvents(x, r, m.eventForwarder(x, t, raw, r, sink))
+	}
+	if failure, ok := errors.AsType[*attemptError](err); ok && failure.kind == wrongAPI {
+		return failure, nil
 	}
 	if err == nil && !r.done && r.stop == "" {
 		err = errors.New("its reply was cut off")
@@ -92,11 +151,11 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 	used = m.measureUsage(x, call.InputTokens, r, err == nil)
 	switch {
 	case err == nil, errors.Is(err, errForwarded):
-		return nil
+		return nil, nil
 	case !raw.Stream && !r.done && (x.abandoned() || errors.Is(err, io.ErrUnexpectedEOF)):
 		used = reservation.Usage // the provider's progress is unknown, so charge the whole reservation
 	}
-	return m.providerError(&attemptError{message: "failed: " + x.cause(err)})
+	return nil, m.providerError(&attemptError{message: "failed: " + x.cause(err)})
 }
 
 // errForwarded ends a stream after the provider's own error event has been sent to the sink.
@@ -104,10 +163,10 @@ var errForwarded = errors.New("the provider's error has been passed on")
 
 // eventForwarder returns a function that counts each event's usage in r and sends the event to
 // sink, without the API key.
-func (m *Model) eventForwarder(x *exchange, raw *Raw, r *reply, sink Sink) func(sse.Event, bool) error {
+func (m *Model) eventForwarder(x *exchange, t target, raw *Raw, r *reply, sink Sink) func(sse.Event, bool) error {
 	return func(event sse.Event, whole bool) error {
-		err := m.decodeEvent(r, event)
-		if _, reported := errors.AsType[*attemptError](err); reported {
+		err := m.decodeEvent(t, r, event)
+		if reported, ok := errors.AsType[*attemptError](err); ok && reported.kind != wrongAPI {
 			err = errForwarded
 		} else if err != nil {
 			return err
@@ -116,7 +175,7 @@ func (m *Model) eventForwarder(x *exchange, raw *Raw, r *reply, sink Sink) func(
 			event.Data = []byte(m.redactKey(string(event.Data)))
 		}
 		// Reins always asks for OpenAI's usage chunk, but passes it on only if the caller asked too.
-		unwantedUsage := !raw.WantsUsage && r.usage != (run.Usage{}) && gjson.GetBytes(event.Data, "choices.#").Raw == "0"
+		unwantedUsage := !raw.WantsUsage && r.usage != (measured{}) && gjson.GetBytes(event.Data, "choices.#").Raw == "0"
 		var sinkErr error
 		if whole {
 			sinkErr = sink.Whole(x.StatusCode, x.Header, event.Data)
@@ -127,15 +186,12 @@ func (m *Model) eventForwarder(x *exchange, raw *Raw, r *reply, sink Sink) func(
 	}
 }
 
-// forwardWhole sends a short JSON response to sink, without the API key. A redirect or any other
-// body becomes an error.
-func (m *Model) forwardWhole(x *exchange, sink Sink) error {
-	response, _ := io.ReadAll(io.LimitReader(x, 64<<10))
-	response = []byte(m.redactKey(string(response)))
-	if x.StatusCode/100 == 3 || !json.Valid(response) {
-		return m.providerError(classifyError(x.StatusCode, x.Header, string(response)))
+// forwardWhole sends a short JSON response to sink. A redirect or any other body becomes an error.
+func (m *Model) forwardWhole(x *exchange, response string, sink Sink) error {
+	if x.StatusCode/100 == 3 || !json.Valid([]byte(response)) {
+		return m.providerError(classifyError(x.StatusCode, x.Header, response))
 	}
-	return sink.Whole(x.StatusCode, x.Header, response)
+	return sink.Whole(x.StatusCode, x.Header, []byte(response))
 }
 
 // CountTokens serves Anthropic's count_tokens. It forwards the request to an Anthropic provider,
@@ -144,7 +200,7 @@ func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, s
 	if m.provider.API != Anthropic {
 		return sink.Whole(http.StatusOK, nil, []byte(`{"input_tokens":`+strconv.Itoa(raw.Tokens())+`}`))
 	}
-	body, header, err := raw.sanitize(ctx, gate, m, 0)
+	body, header, err := raw.sanitize(ctx, gate, m.target(""))
 	if err != nil {
 		return err
 	}
@@ -153,5 +209,5 @@ func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, s
 	if err != nil {
 		return m.providerError(&attemptError{message: "did not answer: " + x.cause(err)})
 	}
-	return m.forwardWhole(x, sink)
+	return m.forwardWhole(x, m.readWhole(x), sink)
 }

@@ -46,16 +46,18 @@ type openAIMessage struct {
 	Role string `json:"role"`
 	// Content is a []openAIPart if there are images, and otherwise a string, because many servers
 	// accept only strings.
-	Content    any          `json:"content"`
-	Reasoning  string       `json:"reasoning_content,omitempty"`
-	ToolCalls  []openAICall `json:"tool_calls,omitempty"`
-	ToolCallID string       `json:"tool_call_id,omitempty"`
+	Content    any               `json:"content"`
+	Reasoning  *string           `json:"reasoning_content,omitempty"`
+	Details    []reasoningDetail `json:"reasoning_details,omitempty"`
+	ToolCalls  []openAICall      `json:"tool_calls,omitempty"`
+	ToolCallID string            `json:"tool_call_id,omitempty"`
 }
 
 type openAIPart struct {
-	Type  string       `json:"type"`
-	Text  string       `json:"text,omitempty"`
-	Image *openAIImage `json:"image_url,omitempty"`
+	Type  string          `json:"type"`
+	Text  string          `json:"text,omitempty"`
+	Image *openAIImage    `json:"image_url,omitempty"`
+	Cache json.RawMessage `json:"cache_control,omitempty"`
 }
 
 type openAIImage struct {
@@ -83,28 +85,18 @@ const (
 
 func (openAICodec) path() string { return "/chat/completions" }
 
-func (openAICodec) encode(req Request, t target) ([]byte, []quirkHint) {
-	out := openAIRequest{Model: t.ref.Name, Stream: true}
-	hints := []quirkHint{{needsSignatures, []string{"thought_signature"}}}
+func (openAICodec) encode(req Request, t target) (body []byte, warnings []string) {
+	out := openAIRequest{
+		Model: t.ref.Name, Stream: true, ReasoningEffort: openAIEffort(req.Thinking), Tools: openAITools(req.Tools),
+		Temperature: req.Temperature, TopP: req.TopP, Stop: req.Stop,
+	}
 	if t.has(completionTokens) {
 		out.MaxCompletionTokens = t.maxOutput
 	} else {
 		out.MaxTokens = t.maxOutput
-		hints = append(hints, quirkHint{completionTokens, []string{"max_completion_tokens"}})
 	}
 	if !t.has(noStreamOptions) {
 		out.StreamOptions = json.RawMessage(`{"include_usage":true}`)
-		hints = append(hints, quirkHint{noStreamOptions, []string{"stream_options"}})
-	}
-	if req.Thinking != "" && !t.has(noThinking) {
-		out.ReasoningEffort = strings.Replace(string(req.Thinking), "off", "none", 1)
-		hints = append(hints, quirkHint{noThinking, []string{"reasoning_effort", "reasoning effort", "support thinking", "think value"}})
-	}
-	if len(req.Tools) > 0 && !t.has(noTools) {
-		for _, tool := range req.Tools {
-			out.Tools = append(out.Tools, openAITool{"function", openAIFunction(tool)})
-		}
-		hints = append(hints, quirkHint{noTools, []string{"does not support tools", "--enable-auto-tool-choice", "--jinja"}})
 	}
 	if req.System != "" {
 		out.Messages = append(out.Messages, openAIMessage{Role: "system", Content: req.System})
@@ -119,29 +111,62 @@ func (openAICodec) encode(req Request, t target) ([]byte, []quirkHint) {
 			out.Messages = append(out.Messages, openAIUser(m))
 		}
 	}
-	out.setOptions(req)
-	return run.JSON(out), hints
-}
-
-func (out *openAIRequest) setOptions(req Request) {
-	out.Temperature = req.Temperature
-	out.TopP = req.TopP
-	out.Stop = req.Stop
+	if t.has(cacheMarks) && !t.has(noCacheMarks) {
+		out.markForCaching()
+	}
 	if req.Format != nil {
 		out.Format = fmt.Appendf(nil, `{"type":"json_schema","json_schema":{"name":"answer","schema":%s}}`, req.Format)
 	}
+	out.Choice, out.Parallel = openAIChoice(req, `{"type":"function","function":{"name":%s}}`)
+	return run.JSON(out), nil
+}
+
+func openAIEffort(level run.Thinking) string { return strings.Replace(string(level), "off", "none", 1) }
+
+func openAITools(tools []Tool) (out []openAITool) {
+	for _, tool := range tools {
+		out = append(out, openAITool{"function", openAIFunction(tool)})
+	}
+	return out
+}
+
+// openAIChoice returns tool_choice and parallel_tool_calls. byName is the API's format for the choice
+// of one tool.
+func openAIChoice(req Request, byName string) (choice json.RawMessage, parallel *bool) {
 	switch c := req.Choice; {
-	case len(out.Tools) == 0:
-		return
+	case len(req.Tools) == 0:
+		return nil, nil
 	case c.None:
-		out.Choice = run.JSON("none")
+		choice = run.JSON("none")
 	case c.Name != "":
-		out.Choice = fmt.Appendf(nil, `{"type":"function","function":{"name":%s}}`, run.JSON(c.Name))
+		choice = fmt.Appendf(nil, byName, run.JSON(c.Name))
 	case c.Required:
-		out.Choice = run.JSON("required")
+		choice = run.JSON("required")
 	}
 	if req.Choice.Single {
-		out.Parallel = new(false)
+		parallel = new(false)
+	}
+	return choice, parallel
+}
+
+// markForCaching marks the places that Anthropic's codec does: the system prompt, the last message,
+// and the message on which the previous request ended.
+func (out *openAIRequest) markForCaching() {
+	marks := 0
+	for i, m := range slices.Backward(out.Messages) {
+		endsTurn := m.Role != "assistant" && (i+1 == len(out.Messages) || out.Messages[i+1].Role == "assistant")
+		if m.Role != "system" && (!endsTurn || marks == 2) {
+			continue
+		}
+		marks++
+		parts, _ := m.Content.([]openAIPart)
+		if text, _ := m.Content.(string); text != "" {
+			parts = []openAIPart{{Type: "text", Text: text}}
+		}
+		if len(parts) > 0 {
+			parts[len(parts)-1].Cache = json.RawMessage(cacheControl)
+			out.Messages[i].Content = parts
+		}
 	}
 }
 
@@ -167,8 +192,7 @@ func openAIUser(m run.Message) openAIMessage {
 	var parts []openAIPart
 	for _, b := range m.Blocks {
 		if b.Type == run.BlockFile {
-			url := "data:" + b.File.MIME + ";base64," + base64.StdEncoding.EncodeToString(b.Data)
-			parts = append(parts, openAIPart{Type: "image_url", Image: &openAIImage{url}})
+			parts = append(parts, openAIPart{Type: "image_url", Image: &openAIImage{dataURL(b)}})
 		} else if b.Text != "" {
 			texts = append(texts, b.Text)
 			parts = append(parts, openAIPart{Type: "text", Text: b.Text})
@@ -178,6 +202,10 @@ func openAIUser(m run.Message) openAIMessage {
 		return openAIMessage{Role: "user", Content: strings.Join(texts, "\n\n")}
 	}
 	return openAIMessage{Role: "user", Content: parts}
+}
+
+func dataURL(image run.Block) string {
+	return "data:" + image.File.MIME + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
 }
 
 func openAIAssistant(m run.Message, t target) openAIMessage {
@@ -195,8 +223,17 @@ func openAIAssistant(m run.Message, t target) openAIMessage {
 		}
 		out.ToolCalls = append(out.ToolCalls, call)
 	}
-	if i := slices.IndexFunc(m.Blocks, func(b run.Block) bool { return string(b.Opaque) == echoReasoning }); i >= 0 && own && out.ToolCalls != nil {
-		out.Reasoning = m.Blocks[i].Text
+	if t.has(needsReasoning) {
+		out.Reasoning = new("")
+	}
+	for _, b := range m.Blocks {
+		switch {
+		case b.Type != run.BlockThinking || !own:
+		case string(b.Opaque) != echoReasoning:
+			_ = json.Unmarshal(b.Opaque, &out.Details) // they stay empty if another API wrote the block
+		case out.ToolCalls != nil || t.has(needsReasoning):
+			out.Reasoning = &b.Text
+		}
 	}
 	return out
 }
@@ -210,13 +247,7 @@ func openAIID(id string) string {
 }
 
 func (c openAICodec) decode(r *reply, data gjson.Result) error {
-	if usage := data.Get("usage"); usage.IsObject() {
-		prompt := tokenCount(usage, "prompt_tokens")
-		cached := min(prompt, max(tokenCount(usage, "prompt_tokens_details.cached_tokens"), tokenCount(usage, "prompt_cache_hit_tokens")))
-		// Gemini counts its thinking in the total alone.
-		output := max(tokenCount(usage, "completion_tokens"), tokenCount(usage, "total_tokens")-prompt)
-		r.usage = run.Usage{InputTokens: prompt - cached, CacheReadTokens: cached, OutputTokens: output}
-	}
+	r.usage.readOpenAI(data, "prompt", "completion")
 	choice := data.Get("choices.0")
 	delta := choice.Get("delta")
 	if !delta.Exists() {
@@ -228,7 +259,13 @@ func (c openAICodec) decode(r *reply, data gjson.Result) error {
 	} else if text := delta.Get("reasoning").Str; text != "" {
 		r.extend(run.BlockThinking, text)
 	}
+	for _, detail := range delta.Get("reasoning_details").ForEach {
+		r.addDetail(detail)
+	}
 	for _, content := range delta.Get("content").Array() { // a string, or a list of parts
+		for _, thought := range content.Get("thinking").Array() { // Mistral
+			r.extend(run.BlockThinking, thought.Get("text").Str)
+		}
 		r.thinkTags.write(r, content.Str+content.Get("text").Str)
 	}
 	if refusal := delta.Get("refusal").Str; refusal != "" {
@@ -242,9 +279,9 @@ func (c openAICodec) decode(r *reply, data gjson.Result) error {
 	}
 	switch reason := choice.Get("finish_reason").Str; reason {
 	case "":
-	case "abort", "error":
+	case "abort", "error", "insufficient_system_resource":
 		return fmt.Errorf("its reply was cut off (finish_reason %q)", reason)
-	case "length":
+	case "length", "model_length":
 		r.stop = run.StopLength
 	case "content_filter":
 		r.stop = run.StopRefusal

@@ -37,7 +37,7 @@ type Raw struct {
 
 var (
 	// guardedFields determine what a request costs or may do, so they must be spelled exactly.
-	guardedFields = []string{"model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "n", "metadata", "user"}
+	guardedFields = []string{"model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "max_output_tokens", "n", "metadata", "user", "store"}
 	// routingFields would make a proxy choose another model or server.
 	routingFields = []string{"models", "fallbacks", "api_base", "base_url", "api_key"}
 )
@@ -127,24 +127,26 @@ func (r *Raw) Tokens() int {
 			if !b.IsObject() {
 				continue
 			}
-			if kind := b.Get("type").Str; kind == "image" || kind == "image_url" {
-				size -= len(b.Get("source.data").Raw) + len(b.Get("image_url.url").Raw)
+			if kind := b.Get("type").Str; kind == "image" || kind == "image_url" || kind == "input_image" {
+				size -= len(b.Get("source.data").Raw) + len(b.Get("image_url").Raw)
 				images++
 			} else {
 				visit(b.Get("content"))
+				visit(b.Get("output"))
 			}
 		}
 	}
 	// A short request can hold only tiny images, so it is not searched.
 	if size > 2*tokensPerImage*BytesPerToken && strings.Contains(r.Doc.Raw, `"image`) {
 		visit(r.Doc.Get("messages"))
+		visit(r.Doc.Get("input"))
 	}
 	return size/BytesPerToken + images*tokensPerImage
 }
 
 // sanitize returns the body and headers to send to the provider, after the leak check.
-func (r *Raw) sanitize(ctx context.Context, gate run.ModelGate, m *Model, maxOutput int) (body []byte, header http.Header, err error) {
-	body, err = gate.SanitizeJSON(ctx, r.rewrite(m, maxOutput))
+func (r *Raw) sanitize(ctx context.Context, gate run.ModelGate, t target) (body []byte, header http.Header, err error) {
+	body, err = gate.SanitizeJSON(ctx, r.rewrite(t))
 	if err != nil || len(r.header) == 0 {
 		return body, nil, err
 	}
@@ -155,41 +157,65 @@ func (r *Raw) sanitize(ctx context.Context, gate run.ModelGate, m *Model, maxOut
 	return body, header, err
 }
 
-// rewrite returns the body for a model's provider. A maxOutput of 0 sets no limit.
-func (r *Raw) rewrite(m *Model, maxOutput int) []byte {
-	body := append(make([]byte, 0, len(r.Doc.Raw)+256), `{"model":`...)
-	body = append(body, run.JSON(m.Ref().Name)...)
-	add := func(name, value string) { body = append(append(append(append(body, ','), name...), ':'), value...) }
-	m.mu.Lock()
-	quirks := m.quirks
-	m.mu.Unlock()
-	limit := "max_tokens"
-	options := "{}"
-	if quirks&completionTokens != 0 && r.maxOutput == 0 {
-		limit = "max_completion_tokens"
+// limitField returns the field in which a target takes its limit on output.
+func (r *Raw) limitField(t target) string {
+	switch {
+	case r.api == Responses:
+		return "max_output_tokens"
+	case r.api == OpenAI && (t.has(completionTokens) || r.maxOutput > 0 && r.Doc.Get("max_completion_tokens").Type == gjson.Number):
+		return "max_completion_tokens"
 	}
+	return "max_tokens"
+}
+
+// rewrite returns the body for a model's provider. If t.maxOutput is 0, it sets no limit.
+func (r *Raw) rewrite(t target) []byte {
+	body := append(make([]byte, 0, len(r.Doc.Raw)+256), `{"model":`...)
+	body = append(body, run.JSON(t.ref.Name)...)
+	add := func(name, value string) { body = append(append(append(append(body, ','), name...), ':'), value...) }
+	options := "{}"
 	for _, field := range r.fields {
 		name, value := field[0], field[1]
 		switch name.Str {
-		case "model", "metadata", "user":
-		case "max_tokens", "max_completion_tokens":
-			if value.Type != gjson.Null {
-				limit = name.Str
+		case "model", "metadata", "user", "max_tokens", "max_completion_tokens", "max_output_tokens":
+		case "store":
+			if r.api != Responses {
+				add(name.Raw, value.Raw)
 			}
 		case "stream_options":
 			if value.IsObject() {
 				options = value.Raw
 			}
+		case "tools":
+			add(name.Raw, r.withoutWebSearch(value))
 		default:
 			add(name.Raw, value.Raw)
 		}
 	}
-	if maxOutput > 0 {
-		add(strconv.Quote(limit), strconv.Itoa(maxOutput))
+	if t.maxOutput > 0 {
+		add(strconv.Quote(r.limitField(t)), strconv.Itoa(t.maxOutput))
 	}
-	if r.Stream && m.provider.API == OpenAI && quirks&noStreamOptions == 0 {
+	if r.api == Responses {
+		add(`"store"`, "false")
+	}
+	if r.Stream && r.api == OpenAI && !t.has(noStreamOptions) {
 		with, _ := sjson.Set(options, "include_usage", true)
 		add(`"stream_options"`, cmp.Or(with, `{"include_usage":true}`))
 	}
 	return append(body, '}')
+}
+
+// withoutWebSearch removes the web search that Codex offers by default. It would run at the provider,
+// where neither policy nor the budget sees it.
+func (r *Raw) withoutWebSearch(tools gjson.Result) string {
+	if r.api != Responses || !tools.IsArray() {
+		return tools.Raw
+	}
+	var kept []string
+	for _, tool := range tools.ForEach {
+		if !strings.HasPrefix(tool.Get("type").Str, "web_search") {
+			kept = append(kept, tool.Raw)
+		}
+	}
+	return "[" + strings.Join(kept, ",") + "]"
 }

@@ -18,13 +18,16 @@ const (
 
 // reply gathers a model's answer as it streams in.
 type reply struct {
-	onText    func(string)
-	parts     []*part
-	size      int
-	usage     run.Usage
-	stop      run.Stop
-	done      bool // the stream's last event has come
-	thinkTags thinkTags
+	onText func(string)
+	parts  []*part
+	// size counts what the model wrote, and opaqueSize the encrypted forms of its reasoning.
+	size, opaqueSize int
+	usage            measured
+	stop             run.Stop
+	done             bool // the stream's last event has come
+	thinkTags        thinkTags
+	// fingerprint is how a server with the chat API names its own software.
+	fingerprint string
 }
 
 // part is a block under construction.
@@ -35,7 +38,9 @@ type part struct {
 	text      strings.Builder // text, thinking or a call's arguments
 	opaque    json.RawMessage
 	signature strings.Builder
+	details   []reasoningDetail
 	arguments argumentScanner
+	finished  bool // the whole of it has been read
 }
 
 func (r *reply) open(kind run.BlockType, index int64) *part {
@@ -66,12 +71,16 @@ func (r *reply) write(p *part, s string) {
 }
 
 // message returns the finished reply. Each tool call gets an id that is not in the history, because
-// some servers number calls from zero on every turn and others reject a repeated id.
+// some servers number calls from zero on every turn and others reject a repeated id. A refusal has no
+// blocks: what came before it must be neither shown nor run.
 func (r *reply) message(history []run.Message) (run.Message, error) {
 	if r.stop == "" && !r.done {
 		return run.Message{}, errors.New("its reply was cut off")
 	}
 	m := run.Message{Role: run.RoleAssistant, Stop: r.stop}
+	if r.stop == run.StopRefusal {
+		return m, nil
+	}
 	ids := map[string]bool{"": true}
 	for _, earlier := range history {
 		for _, call := range earlier.Calls() {
@@ -82,6 +91,9 @@ func (r *reply) message(history []run.Message) (run.Message, error) {
 		b := run.Block{Type: p.kind, Text: p.text.String(), Opaque: p.opaque}
 		if p.signature.Len() > 0 {
 			b.Opaque = run.JSON(thinkingOpaque{Signature: p.signature.String()})
+		}
+		if len(p.details) > 0 {
+			b.Opaque = run.JSON(p.details)
 		}
 		switch {
 		case p.kind == run.BlockToolCall:

@@ -27,6 +27,8 @@ type Request struct {
 	Choice            Choice
 	// Format is the JSON Schema that the answer must fit.
 	Format json.RawMessage
+	// Untranslated names the caller's settings that have no equivalent in another API.
+	Untranslated []string
 }
 
 // FilePartFunc returns up to length bytes of a stored file, starting at offset.
@@ -78,50 +80,43 @@ func Tokens(messages ...run.Message) int {
 	return n
 }
 
-// A quirk is a way in which a server departs from its API. Reins learns a quirk when a rejected
-// request succeeds with the workaround.
-type quirk uint
-
-const (
-	completionTokens quirk = 1 << iota // max_completion_tokens in place of max_tokens
-	noStreamOptions
-	noTools
-	budgetThinking // a token budget in place of adaptive thinking
-	noThinking
-	needsSignatures // Gemini requires a thought signature even on another model's tool calls
-)
-
-// levelQuirks are learned separately for each thinking level, because a model that rejects one
-// level may accept the others.
-const levelQuirks = budgetThinking | noThinking
-
-// quirkHint is a quirk that could cause a rejection, with the words that identify it in a server's
-// error.
-type quirkHint struct {
-	quirk quirk
-	words []string
-}
-
 // target is what an encoder needs to know of a model.
 type target struct {
-	ref       run.ModelRef
-	maxOutput int
-	quirks    quirk
+	ref               run.ModelRef
+	baseAPI           API
+	window, maxOutput int
+	quirks            quirk
+	// sawOllama is set if the server has been seen to be Ollama.
+	sawOllama bool
 }
 
 func (t target) has(q quirk) bool { return t.quirks&q != 0 }
 
+// api returns the API through which the model is called.
+func (t target) api() API {
+	if t.baseAPI == OpenAI && t.has(responsesOnly) {
+		return Responses
+	}
+	return t.baseAPI
+}
+
 // codec encodes the requests and decodes the replies of one API.
 type codec interface {
 	path() string
-	encode(Request, target) (body []byte, hints []quirkHint)
+	// encode returns a request's body, and a warning for each setting that the API has no place for.
+	encode(Request, target) (body []byte, warnings []string)
 	// decode adds one event of a stream, or a whole response, to the reply.
 	decode(r *reply, data gjson.Result) error
 }
 
 func codecFor(api API) codec {
-	if api == Anthropic {
+	switch api {
+	case Anthropic:
 		return anthropicCodec{}
+	case Responses:
+		return responsesCodec{}
+	case Ollama:
+		return ollamaCodec{}
 	}
 	return openAICodec{}
 }

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -16,9 +17,10 @@ type API string
 const (
 	Anthropic API = "anthropic"
 	OpenAI    API = "openai"
-	// Responses is OpenAI's Responses API. Reins serves it but never calls a provider with it, so
-	// it is always translated.
+	// Responses is OpenAI's Responses API. OpenAI is its chat API, from which a model that needs
+	// Responses is moved unasked.
 	Responses API = "responses"
+	Ollama    API = "ollama"
 )
 
 // Provider is a model server's settings.
@@ -28,7 +30,7 @@ type Provider struct {
 	// defaults to the API's own service.
 	BaseURL string `json:"base_url"`
 	APIKey  string `json:"api_key"`
-	// IdleTimeout is how long the server may send nothing; 2 minutes by default.
+	// IdleTimeout is how long the server may send nothing. The default depends on the API.
 	IdleTimeout run.Duration `json:"idle_timeout"`
 	// Valid, if set, reports whether a key that a gateway lent to this runner may still be used.
 	Valid func() bool `json:"-"`
@@ -36,8 +38,8 @@ type Provider struct {
 
 // Check validates the settings. The error is a run.FieldError.
 func (p Provider) Check() error {
-	if p.API != Anthropic && p.API != OpenAI {
-		return run.BadField("api", "must be anthropic or openai (Ollama, llama.cpp, vLLM and Gemini all speak openai)")
+	if !slices.Contains([]API{Anthropic, OpenAI, Responses, Ollama}, p.API) {
+		return run.BadField("api", "must be anthropic, openai (which llama.cpp, vLLM and most others speak), responses or ollama")
 	}
 	if strings.ContainsFunc(p.APIKey, unicode.IsControl) {
 		return run.BadField("api_key", "holds a line break or another control character")
@@ -49,20 +51,22 @@ func (p Provider) Check() error {
 	return nil
 }
 
-// DefaultBaseURL returns the base URL of the vendor's own service for an API.
-func DefaultBaseURL(api API) string {
-	if api == Anthropic {
-		return "https://api.anthropic.com"
-	}
-	return "https://api.openai.com"
+// URL returns the provider's address: BaseURL, or that of its API's own service.
+func (p Provider) URL() string {
+	return cmp.Or(p.BaseURL, serviceNamed(string(p.API)).baseURL, serviceNamed(string(OpenAI)).baseURL)
 }
 
-// endpoint returns the URL of a path under the API's /v1.
+// endpoint returns the URL of a path under the API's /v1, or of one of Ollama's or llama.cpp's own
+// paths, which are beside it.
 func (p Provider) endpoint(path string) string {
-	u, _ := url.Parse(cmp.Or(p.BaseURL, DefaultBaseURL(p.API))) // Check has validated the URL
+	u, _ := url.Parse(p.URL()) // Check has validated the URL
 	u.Path = strings.TrimRight(u.Path, "/")
-	if u.Path == "" || p.API == Anthropic && !strings.HasSuffix(u.Path, "/v1") {
-		u.Path += "/v1"
+	root := strings.TrimSuffix(u.Path, "/v1")
+	switch {
+	case strings.HasPrefix(path, "/api/") || path == "/props":
+		u.Path = root
+	case u.Path == "" || p.API == Anthropic || p.API == Ollama:
+		u.Path = root + "/v1"
 	}
 	u.Path += path
 	return u.String()
@@ -77,37 +81,14 @@ type Settings struct {
 	MaxOutputTokens int      `json:"max_output_tokens"`
 	Price           *Price   `json:"price"`
 	Fallback        []string `json:"fallback"`
+	// Images says whether the model can see images, in place of what the catalogue or the server says.
+	Images *bool `json:"images,omitempty"`
 	// TextToolCalls runs a tool call that the model wrote as plain text.
 	TextToolCalls bool `json:"text_tool_calls"`
 
 	// Discover makes Reins ask the server which model it serves. Name is used if the server does
 	// not say.
 	Discover bool `json:"-"`
-}
-
-// Price is in US dollars per million tokens. By default, cache reads cost the input price and cache
-// writes 1.25 times that.
-type Price struct {
-	Input      float64  `json:"input"`
-	Output     float64  `json:"output"`
-	CacheRead  *float64 `json:"cache_read"`
-	CacheWrite *float64 `json:"cache_write"`
-}
-
-// Cost returns the cost of u in US dollars, or 0 if p is nil.
-func (p *Price) Cost(u run.Usage) float64 {
-	if p == nil {
-		return 0
-	}
-	read, write := p.Input, 1.25*p.Input
-	if p.CacheRead != nil {
-		read = *p.CacheRead
-	}
-	if p.CacheWrite != nil {
-		write = *p.CacheWrite
-	}
-	return (p.Input*float64(u.InputTokens) + p.Output*float64(u.OutputTokens) +
-		read*float64(u.CacheReadTokens) + write*float64(u.CacheWriteTokens)) / 1e6
 }
 
 // Transcription describes the speech-to-text model. The zero value turns transcription off.

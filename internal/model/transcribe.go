@@ -39,7 +39,7 @@ func (c *Catalog) Transcriber(t Transcription, p Provider) *Transcriber {
 	if t.Name == "" {
 		return nil
 	}
-	return &Transcriber{t, &Model{settings: Settings{Provider: t.Provider}, name: t.Name, provider: p, catalog: c}}
+	return &Transcriber{t, c.newModel(Settings{Provider: t.Provider, Name: t.Name}, p)}
 }
 
 // Transcribe returns the text of a recording. The gate reserves and charges budget for each attempt.
@@ -99,6 +99,10 @@ func (t *Transcriber) attempt(ctx context.Context, clip audio.Clip) (text string
 	usage = run.Usage{
 		InputTokens: int64(reported("usage.input_tokens")), OutputTokens: int64(reported("usage.output_tokens")),
 		CostUSD: cmp.Or(reported("usage.cost"), x.proxyCost(), t.cost(seconds)),
+	}
+	if usage.CostUSD == 0 && t.settings.PricePerMinute == nil {
+		usage.InputTokens = cmp.Or(usage.InputTokens, int64(math.Ceil(seconds))*tokensPerSecond)
+		usage.UnpricedTokens = usage.Tokens()
 	}
 	if doc.Get("text").Type != gjson.String {
 		return "", usage, &attemptError{kind: rejected, message: "sent no transcript: " + excerpt(t.model.redactKey(string(response)))}

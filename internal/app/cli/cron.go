@@ -159,7 +159,7 @@ func (cmd cronRuns) Run(e *env, c *client.Client) error {
 		if r.Error != nil {
 			r.Output = r.Error.Message
 		}
-		t.add(r.ID, string(r.State), formatTime(r.CreatedAt), formatUSD(r.Usage.CostUSD), preview(r.Output))
+		t.add(r.ID, string(r.State), formatTime(r.CreatedAt), formatCost(r.Usage), preview(r.Output))
 	}
 	return e.showTable(list, t)
 }

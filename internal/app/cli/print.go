@@ -88,13 +88,13 @@ func formatTime(t time.Time) string {
 	return t.Local().Format(time.DateTime)
 }
 
-func formatUSD(usd float64) string { return fmt.Sprintf("$%.4f", usd) }
+func formatCost(u client.Usage) string { return run.Usage(u).FormatCost() }
 
 func formatUsage(u client.Usage) string {
 	if u == (client.Usage{}) {
 		return ""
 	}
-	return fmt.Sprintf("%d tokens in, %d cached, %d out; %s", u.InputTokens, u.CacheReadTokens+u.CacheWriteTokens, u.OutputTokens, formatUSD(u.CostUSD))
+	return fmt.Sprintf("%d tokens in, %d cached, %d out; %s", u.InputTokens, u.CacheReadTokens+u.CacheWriteTokens, u.OutputTokens, formatCost(u))
 }
 
 // errorRecorder remembers a writer's first error, so that a command whose output was lost can fail.

@@ -28,7 +28,7 @@ func (cmd runsList) Run(e *env, c *client.Client) error {
 	}
 	t := table{headings: "ID\tAGENT\tSTATE\tCREATED\tCOST\tMESSAGE", empty: "no runs: `reins run hello` makes one", next: list.NextCursor}
 	for _, r := range list.Runs {
-		t.add(r.ID, r.Agent, string(r.State), formatTime(r.CreatedAt), formatUSD(r.Usage.CostUSD), preview(r.Message))
+		t.add(r.ID, r.Agent, string(r.State), formatTime(r.CreatedAt), formatCost(r.Usage), preview(r.Message))
 	}
 	return e.showTable(list, t)
 }

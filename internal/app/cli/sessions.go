@@ -30,7 +30,7 @@ func (cmd sessionsList) Run(e *env, c *client.Client) error {
 	const empty = "no sessions: `reins run --session main hello` starts one"
 	t := table{headings: "KEY\tUSED\tCOST\tLAST ROUTE\tLABEL", empty: empty, next: list.NextCursor}
 	for _, s := range list.Sessions {
-		t.add(s.Key, formatTime(s.UpdatedAt), formatUSD(s.Usage.CostUSD), s.LastChannel+" "+s.LastTo, s.Label)
+		t.add(s.Key, formatTime(s.UpdatedAt), formatCost(s.Usage), s.LastChannel+" "+s.LastTo, s.Label)
 	}
 	return e.showTable(list, t)
 }

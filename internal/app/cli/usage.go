@@ -48,7 +48,7 @@ func (cmd usageCmd) Run(e *env, c *client.Client) error {
 	t := table{headings: "DAY\tAGENT\tMODEL\tCALLS\tINPUT\tCACHED\tOUTPUT\tCOST", empty: "nothing was spent in that time"}
 	for _, s := range rows {
 		t.add(s.Day, s.Agent, strings.Trim(s.Model.Provider+"/"+s.Model.Name, "/"), fmt.Sprint(s.Calls),
-			fmt.Sprint(s.InputTokens), fmt.Sprint(s.CacheReadTokens+s.CacheWriteTokens), fmt.Sprint(s.OutputTokens), formatUSD(s.CostUSD))
+			fmt.Sprint(s.InputTokens), fmt.Sprint(s.CacheReadTokens+s.CacheWriteTokens), fmt.Sprint(s.OutputTokens), formatCost(s.Usage))
 	}
 	return e.showTable(list, t)
 }

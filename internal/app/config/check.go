@@ -70,10 +70,10 @@ func (c *Config) check() error {
 
 func (c *Config) checkProviderModel(provider, name string) error {
 	if provider == "" {
-		return run.BadField("provider", "is required: a name under providers")
+		return run.BadField("provider", "is required: a name under providers, or one of %s", strings.Join(model.ServiceNames(), ", "))
 	}
 	if _, ok := c.Providers[provider]; !ok {
-		return run.BadField("provider", "there is no provider %.80q under providers%s", provider, suggest(provider, sortedKeys(c.Providers)))
+		return run.BadField("provider", "there is no provider %.80q under providers%s", provider, suggest(provider, slices.Compact(slices.Sorted(slices.Values(append(sortedKeys(c.Providers), model.ServiceNames()...))))))
 	}
 	if name == "" {
 		return run.BadField("model", "is required: the provider's name for the model")
@@ -88,8 +88,8 @@ func (c *Config) checkTranscription(t model.Transcription) error {
 	if err := c.checkProviderModel(t.Provider, t.Name); err != nil {
 		return err
 	}
-	if c.Providers[t.Provider].API != model.OpenAI {
-		return run.BadField("provider", "must be one whose api is openai: Anthropic's does not transcribe")
+	if api := c.Providers[t.Provider].API; api != model.OpenAI && api != model.Responses {
+		return run.BadField("provider", "must be one whose api is openai: Anthropic's and Ollama's do not transcribe")
 	}
 	return nil
 }

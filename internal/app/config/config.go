@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -157,7 +156,7 @@ func Load(s Source) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.addEnvironmentModel(s); err != nil {
+	if err := c.completeModels(s); err != nil {
 		return nil, err
 	}
 	return c, c.AddLocation("", c.check())
@@ -267,27 +266,6 @@ func (s Source) absolute(base, path string) (string, error) {
 		path = filepath.Join(base, path)
 	}
 	return filepath.Abs(path)
-}
-
-// addEnvironmentModel gives a config with no models a default model, from a variable such as
-// ANTHROPIC_API_KEY.
-func (c *Config) addEnvironmentModel(s Source) error {
-	provider, settings := model.FromEnvironment(s.getenv)
-	if len(c.Models) > 0 || settings.Provider == "" {
-		return nil
-	}
-	if err := provider.Check(); err != nil {
-		return fmt.Errorf("the environment's settings for %s: %w", settings.Provider, err)
-	}
-	// Keep the file's providers, because transcription may refer to one of them.
-	if _, taken := c.Providers[settings.Provider]; taken {
-		settings.Provider = "environment"
-	}
-	providers := map[string]model.Provider{settings.Provider: provider}
-	maps.Copy(providers, c.Providers)
-	c.Providers = providers
-	c.Models = map[string]model.Settings{model.DefaultAlias: settings}
-	return nil
 }
 
 // AddLocation adds the file and line to a run.FieldError, whose field is relative to the dotted key. It

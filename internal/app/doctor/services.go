@@ -15,7 +15,7 @@ import (
 
 // Model asks a model for a few tokens, which is the only way to prove that its key, name and
 // account balance are good.
-func Model(m *model.Model, priced bool) Check {
+func Model(m *model.Model) Check {
 	return Check{Name: "model " + m.Alias, Remote: true, Run: func(ctx context.Context, r *Recorder) {
 		hello := run.Message{Role: run.RoleUser, Blocks: []run.Block{{Type: run.BlockText, Text: "Say ok."}}}
 		_, err := m.CompleteOnce(ctx, model.Request{Messages: []run.Message{hello}, MaxOutput: 16}, unmetered{})
@@ -30,7 +30,7 @@ func Model(m *model.Model, priced bool) Check {
 			r.faultIf(err)
 		}
 		r.okf("%s/%s answers", m.Ref().Provider, m.Ref().Name)
-		if !priced {
+		if !m.Priced() {
 			r.warnf("it has no known price, so budgets in dollars do not apply: give it a price in the config, 0 if it is free")
 		}
 	}}

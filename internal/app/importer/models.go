@@ -16,25 +16,17 @@ import (
 func builtInProvider(name string) (p model.Provider, variable string) {
 	variable = variableName(name) + "_API_KEY"
 	switch name {
-	case "anthropic":
-		return model.Provider{API: model.Anthropic}, variable
+	case "anthropic", "openai":
+		return model.Provider{API: model.API(name)}, variable
+	case "cerebras":
+		return model.Provider{API: model.OpenAI, BaseURL: "https://api.cerebras.ai/v1"}, variable
+	case "together":
+		return model.Provider{API: model.OpenAI, BaseURL: "https://api.together.xyz/v1"}, variable
 	case "google":
-		variable = "GEMINI_API_KEY"
+		name = "gemini"
+		variable = model.KeyVariable(name)
 	}
-	if url, ok := map[string]string{
-		"openai":     "",
-		"google":     "https://generativelanguage.googleapis.com/v1beta/openai",
-		"openrouter": "https://openrouter.ai/api/v1",
-		"groq":       "https://api.groq.com/openai/v1",
-		"mistral":    "https://api.mistral.ai/v1",
-		"xai":        "https://api.x.ai/v1",
-		"cerebras":   "https://api.cerebras.ai/v1",
-		"together":   "https://api.together.xyz/v1",
-		"ollama":     "http://127.0.0.1:11434/v1",
-	}[name]; ok {
-		p = model.Provider{API: model.OpenAI, BaseURL: url}
-	}
-	return p, variable
+	return p.WithDefaults(name, func(string) string { return "" }), variable
 }
 
 // mapProvider adds a provider to f.providers, unless it is there already. A required provider is
@@ -51,19 +43,18 @@ func (f *Folder) mapProvider(name string, required bool) error {
 	case api == "anthropic-messages":
 		p.API, p.BaseURL = model.Anthropic, url
 	case api == "ollama" || api == "" && name == "ollama":
-		p.API, p.BaseURL = model.OpenAI, strings.TrimSuffix(strings.TrimRight(cmp.Or(url, p.BaseURL), "/"), "/v1")+"/v1"
+		p.API, p.BaseURL = model.Ollama, cmp.Or(url, p.BaseURL)
 	case api == "google-generative-ai" && name == "google" && (url == "" || strings.HasPrefix(p.BaseURL, url)):
 	case api == "" && url == "" && p.API == "":
 		return fmt.Errorf("the address of %.80q is not known: add it under providers, if it speaks OpenAI's or Anthropic's API", name)
 	case api == "":
 		p.API, p.BaseURL = cmp.Or(p.API, model.OpenAI), cmp.Or(url, p.BaseURL)
-	case api == "openai-completions" || api == "openai-responses":
+	case api == "openai-completions" || api == "openai-responses" && name == "openai":
 		p.API, p.BaseURL = model.OpenAI, cmp.Or(url, p.BaseURL)
-		if api == "openai-responses" && name != "openai" {
-			f.addNote("provider %.80q is called through OpenAI's chat API, instead of its Responses API", name)
-		}
+	case api == "openai-responses":
+		p.API, p.BaseURL = model.Responses, cmp.Or(url, p.BaseURL)
 	default:
-		return fmt.Errorf("the API of %.80q, %.40q, is neither OpenAI's chat API nor Anthropic's", name, api)
+		return fmt.Errorf("the API of %.80q, %.40q, is not OpenAI's, Anthropic's or Ollama's", name, api)
 	}
 	// Without a base URL, this provider's key would be sent to OpenAI or Anthropic.
 	if p.BaseURL == "" && name != string(p.API) {

@@ -92,8 +92,8 @@ func (p *Plan) Questions() iter.Seq[Question] {
 		ask := func(flag, text, defaultAnswer string, answer *string, check func() error) {
 			stopped = stopped || !yield(Question{Text: text, Default: defaultAnswer, Answer: answer, Check: check, flag: flag})
 		}
-		ask("provider", "Models from anthropic, openai (or a server with its API), ollama or none",
-			cmp.Or(p.detectedModel().Provider, "anthropic"), &p.Provider, oneOf(&p.Provider, "anthropic", "openai", "ollama", none))
+		ask("provider", "Models from "+strings.Join(model.ServiceNames(), ", ")+" or none (openai also means any server with its API)",
+			cmp.Or(p.detectedModel().Provider, "anthropic"), &p.Provider, oneOf(&p.Provider, append(model.ServiceNames(), none)...))
 		if p.Provider == "openai" || p.Provider == "ollama" || p.BaseURL != "" {
 			ask("base-url", "The server's address, or Enter for the usual one", "", &p.BaseURL, p.checkBaseURL)
 		}
@@ -168,7 +168,11 @@ func (p *Plan) chosenModel() (model.Provider, model.Settings) {
 	if p.Provider == "ollama" {
 		env["OLLAMA_HOST"] = cmp.Or(p.BaseURL, p.getenv("OLLAMA_HOST"), "127.0.0.1")
 	}
-	return model.FromEnvironment(func(name string) string { return env[name] })
+	provider, settings := model.FromEnvironment(func(name string) string { return env[name] })
+	if p.Provider != "ollama" {
+		provider.BaseURL = env[p.providerVariable("_BASE_URL")] // the usual address need not be written
+	}
+	return provider, settings
 }
 
 func (p *Plan) defaultModel() string {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"reins/internal/core/run"
+	"reins/internal/model"
 )
 
 // Render validates the answers and returns the file's text, with the variables that it refers to
@@ -31,7 +32,7 @@ func (p *Plan) Render() (text string, unset []Variable, err error) {
 
 func (p *Plan) renderModel(w *configWriter) {
 	if p.Provider == none {
-		w.line("\n# With no models here, ANTHROPIC_API_KEY, OPENAI_API_KEY or OLLAMA_HOST gives one.")
+		w.line("\n# With no models here, a provider's key, such as ANTHROPIC_API_KEY, or OLLAMA_HOST gives one.")
 		w.line("# providers:\n#   local: {api: openai, base_url: \"http://127.0.0.1:8080/v1\"}")
 		w.line("# models:\n#   default: {provider: local, model: qwen, price: {input: 0, output: 0}}")
 		return
@@ -52,18 +53,9 @@ func (p *Plan) renderModel(w *configWriter) {
 		w.writeVariable(Variable{"api_key", key, "your key for the provider's API"})
 	}
 	w.line("\nmodels:\n  default:  # for each agent that names no model\n    provider: %s\n    model: %s", p.Provider, quote(m.Name))
-	if m.ContextTokens != 0 {
-		w.line("    context_tokens: %d", m.ContextTokens)
-	}
-	if m.Price == nil {
+	if !model.HasPrice(m, provider.WithDefaults(p.Provider, p.getenv)) {
 		w.line("    # price: {input: 0, output: 0}  # USD for a million tokens; budgets in dollars need it")
-		return
 	}
-	cached := ""
-	if m.Price.CacheRead != nil {
-		cached = fmt.Sprint(", cache_read: ", *m.Price.CacheRead)
-	}
-	w.line("    price: {input: %v, output: %v%s}  # USD for a million tokens", m.Price.Input, m.Price.Output, cached)
 }
 
 func (p *Plan) renderAgent(w *configWriter) {

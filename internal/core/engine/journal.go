@@ -3,8 +3,10 @@ package engine
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 	"time"
 
 	"reins/internal/core/run"
@@ -48,6 +50,9 @@ func (w *worker) flushText() {
 func (w *worker) Record(ctx context.Context, step run.Step) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.repeatsWarning(step) {
+		step.Events = nil
+	}
 	if reflect.ValueOf(step).IsZero() && len(w.charges) == 0 && w.stream.unstored() == 0 {
 		return nil
 	}
@@ -67,6 +72,26 @@ func (w *worker) Record(ctx context.Context, step run.Step) error {
 		w.stream.end()
 	}
 	return err
+}
+
+// maxWarnings is how many different warnings a worker remembers.
+const maxWarnings = 64
+
+// repeatsWarning reports whether a step's only event is a warning that the run has already given. The
+// caller holds w.mu.
+func (w *worker) repeatsWarning(step run.Step) bool {
+	if len(step.Events) != 1 || step.Events[0].Stream != run.StreamNotice {
+		return false
+	}
+	var notice run.Notice
+	if json.Unmarshal(step.Events[0].Data, &notice) != nil || notice.Kind != run.NoticeWarning {
+		return false
+	}
+	repeated := slices.Contains(w.warnings, notice.Message)
+	if !repeated && len(w.warnings) < maxWarnings {
+		w.warnings = append(w.warnings, notice.Message)
+	}
+	return repeated
 }
 
 // record calls commit until it works. After one failure it ignores ctx, because the step may have

@@ -47,7 +47,8 @@ type worker struct {
 	charges  []store.Charge // not yet stored
 	stream   streamBuffer
 	clock    stopwatch
-	finished bool // the runtime has returned, so later text from its goroutines is dropped
+	warnings []string // those that the run has given, so that it repeats none
+	finished bool     // the runtime has returned, so later text from its goroutines is dropped
 
 	// These decide whether a crash counts against the run. See probation.go.
 	idle          bool // it is in a wait, is being suspended, or waits for its turn as a suspect

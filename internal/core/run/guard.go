@@ -92,6 +92,8 @@ func (c Call) MaxUsage(output int) Usage {
 	u := Usage{InputTokens: int64(c.InputTokens), OutputTokens: int64(output)}
 	if c.Cost != nil {
 		u.CostUSD = c.Cost(u)
+	} else {
+		u.UnpricedTokens = u.Tokens()
 	}
 	return u
 }

@@ -8,6 +8,7 @@ package run
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"time"
 
@@ -158,6 +159,8 @@ type Usage struct {
 	CacheReadTokens  int64   `json:"cache_read_tokens,omitempty"`
 	CacheWriteTokens int64   `json:"cache_write_tokens,omitempty"`
 	CostUSD          float64 `json:"cost_usd"`
+	// UnpricedTokens are those of the tokens above whose cost is not known, and so is not in CostUSD.
+	UnpricedTokens int64 `json:"unpriced_tokens,omitempty"`
 }
 
 // A count of tokens and a sum of money stop at these bounds. No real usage comes near them, and
@@ -172,7 +175,7 @@ func (u Usage) Bounded() Usage {
 	tokens := func(n int64) int64 { return min(max(n, 0), MaxTokens) }
 	bounded := Usage{
 		InputTokens: tokens(u.InputTokens), OutputTokens: tokens(u.OutputTokens),
-		CacheReadTokens: tokens(u.CacheReadTokens), CacheWriteTokens: tokens(u.CacheWriteTokens),
+		CacheReadTokens: tokens(u.CacheReadTokens), CacheWriteTokens: tokens(u.CacheWriteTokens), UnpricedTokens: tokens(u.UnpricedTokens),
 	}
 	if u.CostUSD > 0 { // false for NaN
 		bounded.CostUSD = min(u.CostUSD, MaxUSD)
@@ -196,6 +199,7 @@ func (u Usage) Add(v Usage) Usage {
 		CacheReadTokens:  u.CacheReadTokens + v.CacheReadTokens,
 		CacheWriteTokens: u.CacheWriteTokens + v.CacheWriteTokens,
 		CostUSD:          u.CostUSD + v.CostUSD,
+		UnpricedTokens:   u.UnpricedTokens + v.UnpricedTokens,
 	}.Bounded()
 }
 
@@ -205,11 +209,23 @@ func (u Usage) Minus(v Usage) Usage {
 	more := Usage{
 		InputTokens: max(0, u.InputTokens-v.InputTokens), OutputTokens: max(0, u.OutputTokens-v.OutputTokens),
 		CacheReadTokens: max(0, u.CacheReadTokens-v.CacheReadTokens), CacheWriteTokens: max(0, u.CacheWriteTokens-v.CacheWriteTokens),
+		UnpricedTokens: max(0, u.UnpricedTokens-v.UnpricedTokens),
 	}
 	if u.CostUSD > v.CostUSD+rounding {
 		more.CostUSD = u.CostUSD - v.CostUSD
 	}
 	return more
+}
+
+// FormatCost shows the cost to a person. A cost that is not known is never shown as $0.
+func (u Usage) FormatCost() string {
+	switch {
+	case u.UnpricedTokens == 0:
+		return fmt.Sprintf("$%.4f", u.CostUSD)
+	case u.CostUSD == 0:
+		return "unknown"
+	}
+	return fmt.Sprintf("$%.4f + unknown", u.CostUSD)
 }
 
 // Tokens is the count of tokens of every kind.

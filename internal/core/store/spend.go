@@ -32,10 +32,10 @@ type reservationRow struct {
 	payer string
 }
 
-const selectReservations = `SELECT run, id, day, provider, model, input_tokens, output_tokens, cost_usd FROM holds`
+const selectReservations = `SELECT run, id, day, provider, model, input_tokens, output_tokens, cost_usd, unpriced_tokens FROM holds`
 
 func scanReservation(r *reservationRow) []any {
-	return []any{&r.run, &r.ID, &r.Day, &r.Model.Provider, &r.Model.Name, &r.Usage.InputTokens, &r.Usage.OutputTokens, &r.Usage.CostUSD}
+	return []any{&r.run, &r.ID, &r.Day, &r.Model.Provider, &r.Model.Name, &r.Usage.InputTokens, &r.Usage.OutputTokens, &r.Usage.CostUSD, &r.Usage.UnpricedTokens}
 }
 
 // askSpending asks for what a request's Decide must see. The function that it returns decides, and
@@ -68,20 +68,25 @@ func (t *tx) askSpending(n int64, payer string, used run.Usage, r *ReservationRe
 				return outOfRange("the model's name is too long to count its spending: use a shorter one")
 			}
 			t.reserved = append(t.reserved, reservationRow{*made, n, payer})
-			t.exec(`INSERT INTO holds (id, run, agent, day, provider, model, input_tokens, output_tokens, cost_usd)
-				VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
-				made.ID, n, payer, made.Day, made.Model.Provider, made.Model.Name, made.Usage.InputTokens, made.Usage.OutputTokens, made.Usage.CostUSD)
+			t.exec(`INSERT INTO holds (id, run, agent, day, provider, model, input_tokens, output_tokens, cost_usd, unpriced_tokens)
+				VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING`,
+				made.ID, n, payer, made.Day, made.Model.Provider, made.Model.Name, made.Usage.InputTokens, made.Usage.OutputTokens, made.Usage.CostUSD,
+				made.Usage.UnpricedTokens)
 		}
 		return nil
 	}
 }
 
 // Rows between insertSpend and addToSpend are added to the spending of their day, agent and model.
-const insertSpend = `INSERT INTO spend (day, agent, provider, model, calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd) `
+const (
+	spendColumns = `day, agent, provider, model, calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd, unpriced_tokens`
+	insertSpend  = `INSERT INTO spend (` + spendColumns + `) `
+)
 
 var addToSpend = ` ON CONFLICT (day, agent, provider, model) DO UPDATE SET ` + strings.Join([]string{
 	addUpTo("calls", run.MaxTokens), addUpTo("input_tokens", run.MaxTokens), addUpTo("output_tokens", run.MaxTokens),
 	addUpTo("cache_read_tokens", run.MaxTokens), addUpTo("cache_write_tokens", run.MaxTokens), addUpTo("cost_usd", run.MaxUSD),
+	addUpTo("unpriced_tokens", run.MaxTokens),
 }, ", ")
 
 // addUpTo is an assignment that adds to a column of spend, and stops at a bound as run.Usage.Add does.
@@ -101,8 +106,9 @@ func requireBounded(u run.Usage) {
 func (t *tx) charge(charges []Charge) {
 	for _, c := range charges {
 		if r, u := c.Reservation, c.Used.Bounded(); u != (run.Usage{}) {
-			t.exec(insertSpend+`SELECT ?, agent, ?, ?, ?, ?, ?, ?, ?, ? FROM holds WHERE id = ?`+addToSpend,
-				r.Day, r.Model.Provider, r.Model.Name, max(1, r.Calls), u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD, r.ID)
+			t.exec(insertSpend+`SELECT ?, agent, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM holds WHERE id = ?`+addToSpend,
+				r.Day, r.Model.Provider, r.Model.Name, max(1, r.Calls), u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD,
+				u.UnpricedTokens, r.ID)
 		}
 		t.exec(`DELETE FROM holds WHERE id = ?`, c.Reservation.ID)
 	}
@@ -116,8 +122,9 @@ func (t *tx) chargeRemote(r run.Run, spent []run.RemoteUsage) {
 		u := s.Usage
 		requireBounded(u)
 		t.exec(`UPDATE holds SET cost_usd = CASE WHEN cost_usd > ? THEN cost_usd - ? ELSE 0 END WHERE id = ?`, u.CostUSD, u.CostUSD, allowance)
-		t.exec(insertSpend+`VALUES (coalesce((SELECT day FROM holds WHERE id = ?), ?), ?, ?, ?, 1, ?, ?, ?, ?, ?)`+addToSpend,
-			allowance, run.DayOf(run.Now()), r.Payer(), s.Model.Provider, s.Model.Name, u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.CostUSD)
+		t.exec(insertSpend+`VALUES (coalesce((SELECT day FROM holds WHERE id = ?), ?), ?, ?, ?, 1, ?, ?, ?, ?, ?, ?)`+addToSpend,
+			allowance, run.DayOf(run.Now()), r.Payer(), s.Model.Provider, s.Model.Name, u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens,
+			u.CostUSD, u.UnpricedTokens)
 	}
 }
 
@@ -159,8 +166,11 @@ func (s *Store) Spending(ctx context.Context, f SpendFilter, p Page) (rows []Spe
 	c.add(f.Since != "", "day >= ?", f.Since)
 	c.add(f.Until != "", "day <= ?", f.Until)
 	rows, err = all(s.reader(ctx), func(r *Spend) []any {
-		return []any{&r.Day, &r.Agent, &r.Model.Provider, &r.Model.Name, &r.Calls, &r.InputTokens, &r.OutputTokens, &r.CacheReadTokens, &r.CacheWriteTokens, &r.CostUSD}
-	}, `SELECT day, agent, provider, model, calls, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, cost_usd FROM spend`+
+		return []any{
+			&r.Day, &r.Agent, &r.Model.Provider, &r.Model.Name, &r.Calls,
+			&r.InputTokens, &r.OutputTokens, &r.CacheReadTokens, &r.CacheWriteTokens, &r.CostUSD, &r.UnpricedTokens,
+		}
+	}, `SELECT `+spendColumns+` FROM spend`+
 		c.where()+` ORDER BY day DESC, agent, provider, model LIMIT ? OFFSET ?`, append(c.args, p.Limit+1, max(skip, 0))...)
 	if len(rows) > p.Limit {
 		return rows[:p.Limit], cursor(skip+int64(p.Limit), ""), err

@@ -3,6 +3,7 @@ package bridge
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"path"
@@ -28,6 +29,11 @@ func (r *request) parseModelRequest() (*model.Raw, *model.Model, error) {
 	raw, err := model.ParseRaw(r.api, r.httpReq.Header, r.body)
 	if err != nil {
 		return nil, nil, err
+	}
+	if r.api == model.Responses {
+		if err := inbound.CheckResponses(raw); err != nil {
+			return nil, nil, err
+		}
 	}
 	m, err := r.resolveModel(raw.Model)
 	return raw, m, err
@@ -80,11 +86,10 @@ func (r *request) complete() error {
 		return err
 	}
 	err = r.countTurn()
-	switch {
-	case err != nil:
-	case m.API() == r.api:
+	if err == nil {
 		err = m.Forward(r.ctx, raw, r.gate, r)
-	default:
+	}
+	if errors.Is(err, model.ErrTranslate) {
 		err = r.translate(raw, m)
 	}
 	if code := run.CodeOf(err); code == run.CodeBudgetExceeded || code == run.CodeLeak {
@@ -119,7 +124,7 @@ func (r *request) translate(raw *model.Raw, m *model.Model) error {
 			hangUp()
 		}
 	}
-	message, err := m.CompleteOnce(ctx, req, translationListener{r.gate, onText})
+	message, err := m.CompleteOnce(ctx, req, translationListener{r.gate, r.task.Journal, onText})
 	switch {
 	case err != nil:
 		return err
@@ -134,12 +139,15 @@ func (r *request) translate(raw *model.Raw, m *model.Model) error {
 // translationListener is the model.Listener of a translated call.
 type translationListener struct {
 	run.ModelGate
-	onText func(string)
+	journal run.Journal
+	onText  func(string)
 }
 
 func (t translationListener) StreamText(delta string) { t.onText(delta) }
 
-func (translationListener) Notify(context.Context, run.NoticeKind, string) error { return nil }
+func (t translationListener) Notify(ctx context.Context, kind run.NoticeKind, message string) error {
+	return t.journal.Record(ctx, run.NoticeStep(kind, message))
+}
 
 func (r *request) countTokens() error {
 	raw, m, err := r.parseModelRequest()
@@ -152,9 +160,13 @@ func (r *request) countTokens() error {
 func (r *request) listModels() error {
 	list := bridgeapi.ModelList{Object: "list", Data: []bridgeapi.ModelEntry{}}
 	for _, m := range r.allowedModels() {
+		api := m.API()
+		if api == model.Ollama { // which the bridge does not serve
+			api = model.OpenAI
+		}
 		list.Data = append(list.Data, bridgeapi.ModelEntry{
 			ID: m.Alias, Object: "model", Type: "model", Name: m.Alias, OwnedBy: "reins",
-			API: m.API(), ContextTokens: m.Window(), MaxOutputTokens: m.MaxOutput(), InputPrice: m.InputPrice() * 1e6,
+			API: api, ContextTokens: m.Window(), MaxOutputTokens: m.MaxOutput(), InputPrice: m.InputPrice() * 1e6,
 		})
 	}
 	return r.writeJSON(list)

@@ -83,7 +83,7 @@ func Allowance(b run.Budget, s run.Spending) (run.Usage, error) {
 }
 
 func multiply(u run.Usage, n int) run.Usage {
-	return run.Usage{InputTokens: u.InputTokens * int64(n), OutputTokens: u.OutputTokens * int64(n), CostUSD: u.CostUSD * float64(n)}
+	return run.Usage{InputTokens: u.InputTokens * int64(n), OutputTokens: u.OutputTokens * int64(n), CostUSD: u.CostUSD * float64(n), UnpricedTokens: u.UnpricedTokens * int64(n)}
 }
 
 func add(a, b run.Amount) run.Amount {

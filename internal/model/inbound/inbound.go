@@ -73,6 +73,11 @@ func parseCommon(raw *model.Raw, stop string) model.Request {
 	if v := raw.Doc.Get("top_p"); v.Type == gjson.Number {
 		req.TopP = &v.Num
 	}
+	for _, name := range []string{"seed", "top_k", "frequency_penalty", "presence_penalty", "logit_bias", "logprobs"} {
+		if !slices.Contains([]string{"", "null", "false", "0", "{}"}, raw.Doc.Get(name).Raw) {
+			req.Untranslated = append(req.Untranslated, name)
+		}
+	}
 	for _, v := range raw.Doc.Get(stop).Array() {
 		req.Stop = append(req.Stop, v.Str)
 	}

@@ -15,21 +15,9 @@ type responses struct {
 	openAI // for Error, whose format the two APIs share
 }
 
-func statelessError(what string) error {
-	return run.Errorf(run.CodeInvalid, "%s cannot be used, since Reins stores nothing between requests: send the whole conversation as input", what)
-}
-
 func (responses) Parse(raw *model.Raw) (model.Request, error) {
 	doc := raw.Doc
 	req := parseCommon(raw, "stop")
-	for _, field := range []string{"previous_response_id", "conversation", "prompt"} {
-		if doc.Get(field).String() != "" {
-			return req, statelessError(field)
-		}
-	}
-	if doc.Get("background").Bool() {
-		return req, run.Errorf(run.CodeInvalid, "background cannot be used, since Reins stores no response: leave it out, and stream the answer")
-	}
 	set, err := readTools(doc)
 	if err != nil {
 		return req, err
@@ -117,8 +105,6 @@ func (t *transcript) add(item gjson.Result) error {
 	case "tool_search_output":
 		t.messages = append(t.messages, toolResult(id, searchResultText(item), false))
 	case "reasoning", "additional_tools":
-	case "item_reference":
-		return statelessError(kind)
 	default:
 		return untranslatable("an item of type %.40q", kind)
 	}
@@ -184,4 +170,23 @@ func parseContent(content gjson.Result) (words string, images []run.Block, err e
 		}
 	}
 	return strings.Join(texts, "\n\n"), images, nil
+}
+
+// CheckResponses refuses a Responses request that relies on the provider to store something or to
+// run a tool, whether the request is then forwarded or translated.
+func CheckResponses(raw *model.Raw) error {
+	const advice = "%s cannot be used, since Reins stores nothing between requests: send the whole conversation as input"
+	for _, field := range []string{"previous_response_id", "conversation", "prompt"} {
+		if raw.Doc.Get(field).String() != "" {
+			return run.Errorf(run.CodeInvalid, advice, field)
+		}
+	}
+	if raw.Doc.Get(`input.#(type=="item_reference")`).Exists() {
+		return run.Errorf(run.CodeInvalid, advice, "item_reference")
+	}
+	if raw.Doc.Get("background").Bool() {
+		return run.Errorf(run.CodeInvalid, "background cannot be used, since Reins stores no response: leave it out, and stream the answer")
+	}
+	_, err := readTools(raw.Doc)
+	return err
 }

@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -35,7 +34,7 @@ func (f *Fleet) keysFor(runner string) map[string]link.Key {
 			}
 			for _, m := range found.Chain() {
 				settings, p := m.Configured()
-				endpoint := cmp.Or(p.BaseURL, model.DefaultBaseURL(p.API))
+				endpoint := p.URL()
 				key, ok := keys[link.Digest(p.APIKey)]
 				if !ok {
 					key = link.Key{

@@ -108,7 +108,7 @@ func checkAudit(e *run.AuditEntry) bool {
 func checkUsage(s *run.RemoteUsage) bool {
 	s.Model = run.ModelRef{Provider: modelName.Filter(s.Model.Provider), Name: modelName.Filter(s.Model.Name)}
 	u := s.Usage
-	counts := []int64{u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens}
+	counts := []int64{u.InputTokens, u.OutputTokens, u.CacheReadTokens, u.CacheWriteTokens, u.UnpricedTokens}
 	return slices.Min(counts) >= 0 && slices.Max(counts) <= 1e12 && u.CostUSD >= 0 && u.CostUSD <= 1e7
 }
 

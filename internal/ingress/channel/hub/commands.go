@@ -123,7 +123,7 @@ func (c *managedChannel) handleStatus(ctx context.Context, in inbound, _ []strin
 		if name := cmp.Or(s.ModelOverride, s.Model.Name); name != "" {
 			text += "\nModel: " + markup.Escape(name)
 		}
-		text += fmt.Sprintf("\nContext: %d tokens\nSpent: %d tokens, $%.4f", s.ContextTokens, s.Usage.Tokens(), s.Usage.CostUSD)
+		text += fmt.Sprintf("\nContext: %d tokens\nSpent: %d tokens, %s", s.ContextTokens, s.Usage.Tokens(), s.Usage.FormatCost())
 		text += "\nSession: " + markup.Escape(s.Key)
 	}
 	return text, err

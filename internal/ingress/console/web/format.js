@@ -57,3 +57,10 @@ export const escapeControls = (text) => text.replace(/[^\P{C}\n\t]/gu, (c) => `\
 
 /** Returns 16 random hex digits. */
 export const randomId = () => Array.from(crypto.getRandomValues(new Uint8Array(8)), (b) => b.toString(16).padStart(2, "0")).join("");
+
+/** The cost of some usage, in which a cost that is not known is never shown as $0. @param {...Usage} usages */
+export function cost(...usages) {
+  const known = usages.reduce((total, usage) => total + usage.cost_usd, 0);
+  if (!usages.some((usage) => usage.unpriced_tokens)) return dollars(known);
+  return known ? `${dollars(known)} + unknown` : "unknown";
+}

@@ -3,7 +3,8 @@
 /**
  * @typedef {{code: string, message: string}} Failure
  * @typedef {{id: string, name: string, mime: string, size: number}} FileInfo
- * @typedef {{input_tokens: number, output_tokens: number, cache_read_tokens?: number, cache_write_tokens?: number, cost_usd: number}} Usage
+ * @typedef {{input_tokens: number, output_tokens: number, cache_read_tokens?: number, cache_write_tokens?: number, cost_usd: number,
+ *   unpriced_tokens?: number}} Usage
  * @typedef {{provider: string, name: string}} ModelRef
  * @typedef {{usd?: number, tokens?: number, turns?: number, timeout?: string, daily_usd?: number}} Budget
  *

@@ -3,7 +3,7 @@
 /** @import {FileInfo, Message, Page, Run} from "../types.js" */
 import { call, followRun, get, hasEnded, route } from "../api.js";
 import { h, setChildren } from "../dom.js";
-import { dollars, elapsed } from "../format.js";
+import { cost, elapsed } from "../format.js";
 import { approvalCards } from "./approvals.js";
 import { button, errorText, note, toast } from "./ui.js";
 import { attachment, eventRenderer, markdownBlock, toolStep, verdictButtons } from "./run-output.js";
@@ -31,7 +31,7 @@ export function thread({ signal, can }, onBusy) {
   const footer = (runId, run) => h("div", { class: "row tight after" },
     run?.credit && can("approve") && (run.state === "succeeded" || run.error?.code === "check_failed") && verdictButtons(runId, run.verdict),
     h("a", { href: route`/runs/${runId}` },
-      [elapsed(run?.started_at, run?.ended_at), run?.usage.cost_usd && dollars(run.usage.cost_usd),
+      [elapsed(run?.started_at, run?.ended_at), run?.usage.cost_usd && cost(run.usage),
         run?.state === "cancelled" && "Stopped", "Details"].filter(Boolean).join(" · ")));
 
   /** @param {Message[]} messages oldest first */

@@ -2,7 +2,7 @@
 /** @import {Child} from "../dom.js" */
 import { call, followRun, get, hasEnded, route } from "../api.js";
 import { h, patchChildren, setChildren } from "../dom.js";
-import { cachedTokens, count, dateTime, dollars, elapsed, timeOfDay, truncate } from "../format.js";
+import { cachedTokens, cost, count, dateTime, elapsed, timeOfDay, truncate } from "../format.js";
 import { approvalCards } from "../components/approvals.js";
 import { placement } from "../components/placement.js";
 import { button, card, detailList, errorText, heading, note, stateBadge, toast } from "../components/ui.js";
@@ -63,7 +63,7 @@ export async function show({ root, signal, url, can }) {
         ["Route", `${r.route.channel} ${r.route.to ?? ""}`],
         ["Delivery", r.delivery && [r.delivery.state, r.delivery.error].filter(Boolean).join(": ")])),
       card("Usage", detailList(["Model", r.model?.name], ["Input", count(r.usage.input_tokens)], ["Cached", count(cachedTokens(r.usage))],
-        ["Output", count(r.usage.output_tokens)], ["Cost", dollars(r.usage.cost_usd)])),
+        ["Output", count(r.usage.output_tokens)], ["Cost", cost(r.usage)])),
       r.credit && card(["Credit",
         can("approve") && (r.state === "succeeded" || r.error?.code === "check_failed") && verdictButtons(id, r.verdict, refresh)],
         h("p", {}, r.credit.calculationReason)),

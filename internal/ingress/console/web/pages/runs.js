@@ -13,7 +13,7 @@ const columns = [
   ["State", (r) => stateBadge(r.state)],
   ["Agent", (r) => r.agent, "minor"],
   ["Took", (r) => elapsed(r.started_at, r.ended_at), "figure minor"],
-  ["Cost", (r) => (r.usage.cost_usd ? `$${r.usage.cost_usd.toFixed(4)}` : ""), "figure minor"],
+  ["Cost", (r) => (r.usage.cost_usd || r.usage.unpriced_tokens ? cost(r.usage) : ""), "figure minor"],
   ["Created", (r) => relativeTime(r.created_at), "figure"],
 ];
 

@@ -1,7 +1,7 @@
 /** @import {Agent, Page, Spend} from "../types.js" */
 import { listAgents, listAll, route } from "../api.js";
 import { h, navigate, setChildren } from "../dom.js";
-import { cachedTokens, count, dollars, totalTokens } from "../format.js";
+import { cachedTokens, cost, count, dollars, totalTokens } from "../format.js";
 import { barChart, meter } from "../components/chart.js";
 import { card, emptyState, heading, select, table } from "../components/ui.js";
 
@@ -46,7 +46,7 @@ export async function show({ root, signal, url, info }) {
     { class: "card stat" }, h("small", {}, name), h("b", {}, figure));
 
   setChildren(root, head,
-    h("div", { class: "stats" }, stat("Today", dollars(sum(today))), stat(`Last ${dayCount} days`, dollars(sum(rows))),
+    h("div", { class: "stats" }, stat("Today", cost(...today)), stat(`Last ${dayCount} days`, cost(...rows)),
       stat("Model calls", count(sum(rows, (row) => row.calls))),
       stat("Tokens", sum(rows, totalTokens).toLocaleString("en-US", { notation: "compact" }))),
     h("div", { class: "columns" },
@@ -56,9 +56,10 @@ export async function show({ root, signal, url, info }) {
         h("div", { class: "row legend" }, byAgent.slice(0, colours).map((g, rank) =>
           h("small", { class: `series-${rank}` }, rank === colours - 1 && byAgent.length > colours ? "others" : g.key)))),
       card("Today against budget", byAgent.map(({ key }) => {
-        const spent = sum(today.filter((row) => row.agent === key));
+        const own = today.filter((row) => row.agent === key);
+        const spent = sum(own);
         const share = spent && spent / dailyLimit(key);
-        return meter(h("a", { href: route`/usage?agent=${key}` }, key), `${dollars(spent)} of ${dollars(dailyLimit(key))}`,
+        return meter(h("a", { href: route`/usage?agent=${key}` }, key), `${cost(...own)} of ${dollars(dailyLimit(key))}`,
           share, share > 0.9 ? "bad" : share > 0.7 ? "wait" : "");
       }))),
     table([
@@ -67,6 +68,6 @@ export async function show({ root, signal, url, info }) {
       ["Input", (g) => count(sum(g.rows, (row) => row.input_tokens)), "figure minor"],
       ["Cached", (g) => count(sum(g.rows, cachedTokens)), "figure minor"],
       ["Output", (g) => count(sum(g.rows, (row) => row.output_tokens)), "figure minor"],
-      ["Cost", (g) => dollars(sum(g.rows)), "figure"],
+      ["Cost", (g) => cost(...g.rows), "figure"],
     ], groupBy(rows, (row) => `${row.model.provider} / ${row.model.name}`)));
 }

@@ -1,0 +1,194 @@
+package model
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/tidwall/gjson"
+
+	"reins/internal/core/run"
+	"reins/internal/model/known"
+)
+
+// Price is in US dollars per million tokens.
+type Price = known.Price
+
+const (
+	// Writing to the cache costs these multiples of the input price, for five minutes and for an hour.
+	cacheWriteFactor = 1.25
+	hourCacheFactor  = 2
+	// guessedRate sizes the first reservation, in dollars per token, for a model that has no known
+	// price but whose provider reports each call's cost.
+	guessedRate = 15e-6
+)
+
+// measured is what a reply says of its own usage.
+type measured struct {
+	run.Usage
+	// hourCacheTokens are those of the cache writes that are kept for an hour.
+	hourCacheTokens int64
+	// priority is set if the request was served faster, for a higher price.
+	priority bool
+	// costReported is set if CostUSD is the provider's own figure.
+	costReported bool
+}
+
+// readOpenAI reads the usage in a chat or Responses reply. input and output are the API's words for
+// the two kinds of token.
+func (u *measured) readOpenAI(holder gjson.Result, input, output string) {
+	usage := holder.Get("usage")
+	if !usage.IsObject() {
+		return
+	}
+	total := tokenCount(usage, input+"_tokens")
+	details := usage.Get(input + "_tokens_details")
+	u.CacheReadTokens = min(total, max(tokenCount(details, "cached_tokens"), tokenCount(usage, "prompt_cache_hit_tokens")))
+	u.CacheWriteTokens = min(total-u.CacheReadTokens, max(tokenCount(details, "cache_write_tokens"), tokenCount(usage, "cache_creation_input_tokens")))
+	u.InputTokens = total - u.CacheReadTokens - u.CacheWriteTokens
+	// Gemini and xAI count their thinking in the total alone.
+	u.OutputTokens = max(tokenCount(usage, output+"_tokens"), tokenCount(usage, "total_tokens")-total)
+	u.readPriority(holder.Get("service_tier").Str)
+	u.readCost(usage)
+}
+
+// readAnthropic reads the usage in a message or an event, where each count is a running total. The
+// top-level counts leave out the server's own steps, such as compaction, which iterations lists.
+func (u *measured) readAnthropic(holder gjson.Result) {
+	usage := holder.Get("usage")
+	raise := func(count *int64, path string) {
+		var sum int64
+		for _, iteration := range usage.Get("iterations").ForEach {
+			sum += tokenCount(iteration, path)
+		}
+		*count = max(*count, tokenCount(usage, path), sum)
+	}
+	raise(&u.InputTokens, "input_tokens")
+	raise(&u.OutputTokens, "output_tokens")
+	raise(&u.CacheReadTokens, "cache_read_input_tokens")
+	raise(&u.CacheWriteTokens, "cache_creation_input_tokens")
+	raise(&u.hourCacheTokens, "cache_creation.ephemeral_1h_input_tokens")
+	u.CacheWriteTokens = max(u.CacheWriteTokens, u.hourCacheTokens)
+	u.readPriority(usage.Get("speed").Str)
+	u.readCost(usage)
+}
+
+func (u *measured) readPriority(tier string) {
+	u.priority = u.priority || tier == "priority" || tier == "fast"
+}
+
+// readCost reads the cost that OpenRouter or xAI reports. With the user's own key at the model's
+// maker, OpenRouter's cost is only its fee.
+func (u *measured) readCost(usage gjson.Result) {
+	if cost := usage.Get("cost"); cost.Type == gjson.Number {
+		u.CostUSD = plausible(cost.Num)
+		if usage.Get("is_byok").Bool() {
+			u.CostUSD += plausible(usage.Get("cost_details.upstream_inference_cost").Num)
+		}
+		u.costReported = u.CostUSD > 0 || cost.Num == 0
+	} else if cost := plausible(usage.Get("cost_in_usd_ticks").Num / 1e10); cost > 0 {
+		u.CostUSD = cost
+		u.costReported = true
+	}
+}
+
+// tokenCount reads a number of tokens, clamped so that an absurd value cannot corrupt the totals.
+func tokenCount(usage gjson.Result, path string) int64 {
+	return min(max(usage.Get(path).Int(), 0), 1e9)
+}
+
+// plausible returns a figure that a server reported, or 0 if the figure is out of range.
+func plausible(n float64) float64 {
+	if n > 0 && n < 1e6 {
+		return n
+	}
+	return 0
+}
+
+// proxyCost returns the cost that a LiteLLM proxy reports, or 0. LiteLLM itself reports 0 for a stream.
+func (x *exchange) proxyCost() float64 {
+	if x.Response == nil {
+		return 0
+	}
+	cost, _ := strconv.ParseFloat(x.Header.Get("X-Litellm-Response-Cost"), 64)
+	return plausible(cost)
+}
+
+// cost prices some usage in US dollars. facts.Price must not be nil.
+func cost(facts known.Model, u measured) float64 {
+	p := facts.Price
+	if facts.LongPrice != nil && u.Tokens()-u.OutputTokens > facts.LongFrom {
+		p = facts.LongPrice
+	}
+	read := *cmp.Or(p.CacheRead, &p.Input)
+	write := *cmp.Or(p.CacheWrite, new(cacheWriteFactor*p.Input))
+	usd := (p.Input*float64(u.InputTokens) + p.Output*float64(u.OutputTokens) + read*float64(u.CacheReadTokens) +
+		write*float64(u.CacheWriteTokens-u.hourCacheTokens) + max(write, hourCacheFactor*p.Input)*float64(u.hourCacheTokens)) / 1e6
+	if u.priority {
+		return usd * max(1, facts.PriorityFactor)
+	}
+	return usd
+}
+
+// measureUsage returns the priced usage of an exchange. It estimates the counts that the server did
+// not report, whether because the server never does or because the reply was cut off.
+func (m *Model) measureUsage(x *exchange, inputTokens int, r *reply, whole bool) run.Usage {
+	u := r.usage
+	if u.Tokens() == u.OutputTokens && (whole || r.size > 0 || x.abandoned()) {
+		u.InputTokens = int64(inputTokens)
+	}
+	if u.OutputTokens == 0 || !whole {
+		u.OutputTokens = max(u.OutputTokens, int64((r.size+BytesPerToken-1)/BytesPerToken))
+	}
+	u.CostUSD = cmp.Or(x.proxyCost(), u.CostUSD)
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case u.CostUSD == 0 && m.facts.Price != nil && !u.costReported:
+		u.CostUSD = cost(m.facts, u)
+	case u.CostUSD > 0 || u.costReported:
+		m.reportedRate = new(u.CostUSD / float64(max(1, u.Tokens())))
+	case m.reportedRate != nil: // the reply ended before it gave its cost
+		u.CostUSD = *m.reportedRate * float64(u.Tokens())
+	default:
+		u.UnpricedTokens = u.Tokens()
+	}
+	return u.Usage
+}
+
+// budgetCall describes a call for the budget. If the model charges for writing to its cache, the
+// input is priced as if all of it were written.
+func (m *Model) budgetCall(inputTokens, maxOutput int) run.Call {
+	call := run.Call{Model: m.Ref(), InputTokens: inputTokens, MinOutput: min(maxOutput, minUsefulOutput), MaxOutput: maxOutput}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch facts := m.facts; {
+	case facts.Price != nil:
+		chargesWrites := m.provider.API == Anthropic || facts.Price.CacheWrite != nil
+		call.Cost = func(u run.Usage) float64 {
+			plain := cost(facts, measured{Usage: u})
+			if !chargesWrites {
+				return plain
+			}
+			return max(plain, cost(facts, measured{Usage: run.Usage{CacheWriteTokens: u.InputTokens, OutputTokens: u.OutputTokens}}))
+		}
+	case m.reportedRate != nil || m.service.reportsCost:
+		rate := *cmp.Or(m.reportedRate, new(guessedRate))
+		call.Cost = func(u run.Usage) float64 { return rate * float64(u.Tokens()) }
+	}
+	return call
+}
+
+// Priced reports whether the model's calls have a known cost.
+func (m *Model) Priced() bool { return m.budgetCall(0, 0).Cost != nil }
+
+// HasPrice reports whether a model with these settings would be Priced.
+func HasPrice(s Settings, p Provider) bool { return new(Catalog).newModel(s, p).Priced() }
+
+// InputPrice is the most that a token of input costs, or 0 if that is not known.
+func (m *Model) InputPrice() float64 {
+	if cost := m.budgetCall(0, 0).Cost; cost != nil {
+		return cost(run.Usage{InputTokens: 1})
+	}
+	return 0
+}
