@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"reins/internal/base/pattern"
 )
 
@@ -23,6 +25,8 @@ type dialect struct {
 	body func(Request) any
 	// These name the JSON fields of a pull request in a response.
 	urlField, numberField string
+	// lacksHead reports whether an error's body says that the source branch does not exist.
+	lacksHead func(body gjson.Result) bool
 }
 
 type gitHubRequest struct {
@@ -47,6 +51,7 @@ var gitHub = dialect{
 	findQuery: func(r Repo, head string) url.Values {
 		return url.Values{"state": {"open"}, "head": {r.Org + ":" + head}}
 	},
+	lacksHead: func(body gjson.Result) bool { return body.Get(`errors.#(field=="head").code`).Str == "invalid" },
 }
 
 var gitLab = dialect{
@@ -55,6 +60,9 @@ var gitLab = dialect{
 	body:        func(r Request) any { return gitLabRequest(r) },
 	projectPath: func(r Repo) string { return "/projects/" + url.PathEscape(r.Path()) },
 	findQuery:   func(_ Repo, head string) url.Values { return url.Values{"state": {"opened"}, "source_branch": {head}} },
+	lacksHead: func(body gjson.Result) bool {
+		return strings.Contains(body.Get("message.source_branch").Raw, "does not exist")
+	},
 }
 
 var (

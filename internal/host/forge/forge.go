@@ -113,31 +113,50 @@ type Request struct {
 	Head, Base, Title, Body string
 }
 
-const maxAttempts = 4
+const (
+	maxFailures = 4
+	// maxWait bounds both the wait for a forge to see a pushed branch, and a wait that it asks for.
+	maxWait = time.Minute
+)
 
-var backoff = retry.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}
+var backoff = retry.Backoff{Min: 500 * time.Millisecond, Max: 8 * time.Second}
 
-// Open opens a pull request for a branch, or updates the one that is already open, and returns its
-// address. It retries temporary failures.
+// Open opens a pull request for a branch that has just been pushed, or updates the one that is
+// already open, and returns its address. It retries temporary failures. A forge's API can take over
+// half a minute to see a pushed branch, so that refusal does not count as a failure until maxWait.
 func (f *Forge) Open(ctx context.Context, r Repo, req Request) (string, error) {
+	start := time.Now()
+	failures := 0
 	for attempt := 0; ; attempt++ {
 		doc, err := f.createOrUpdate(ctx, r, req)
-		address := doc.Get(f.urlField).Str
-		if err == nil && (!strings.HasPrefix(address, "http") || run.CheckName("", address, 1024) != nil) {
-			return "", fmt.Errorf("%s gave no address for the pull request: check forges.%[1]s.api_url", f.name)
-		}
-		apiErr, ok := errors.AsType[*apiError](err)
-		if err == nil || attempt == maxAttempts-1 || ok && !apiErr.retryable() {
-			return address, err
+		if err == nil {
+			return f.addressOf(doc)
 		}
 		wait := backoff.Delay(attempt)
-		if ok {
-			wait = max(wait, min(apiErr.retryAfter, backoff.Max))
+		apiErr, answered := errors.AsType[*apiError](err)
+		if answered {
+			wait = max(wait, apiErr.retryAfter)
+		}
+		if !answered || !apiErr.branchUnseen {
+			failures++
+		} else if time.Since(start) >= maxWait {
+			return "", fmt.Errorf("%w (it has not seen the branch %s a minute after the push: ask again later)", err, req.Head)
+		}
+		if failures == maxFailures || answered && !apiErr.retryable() {
+			return "", err
 		}
 		if err := wake.Sleep(ctx, wait, nil); err != nil {
 			return "", err
 		}
 	}
+}
+
+func (f *Forge) addressOf(pullRequest gjson.Result) (string, error) {
+	address := pullRequest.Get(f.urlField).Str
+	if !strings.HasPrefix(address, "http") || run.CheckName("", address, 1024) != nil {
+		return "", fmt.Errorf("%s gave no address for the pull request: check forges.%[1]s.api_url", f.name)
+	}
+	return address, nil
 }
 
 // createOrUpdate makes one attempt. It looks for an open pull request first, so that a retry after
@@ -156,25 +175,6 @@ func (f *Forge) createOrUpdate(ctx context.Context, r Repo, req Request) (gjson.
 		}
 	}
 	return f.call(ctx, http.MethodPost, path, f.body(req))
-}
-
-// apiError is a response from a forge with a status other than 2xx.
-type apiError struct {
-	forge, message string
-	status         int
-	retryAfter     time.Duration
-}
-
-func (e *apiError) Error() string {
-	text := fmt.Sprintf("%s answered %d: %s", e.forge, e.status, e.message)
-	if e.status == http.StatusUnauthorized || e.status == http.StatusForbidden || e.status == http.StatusNotFound {
-		text += fmt.Sprintf(" (check the agent's repo, and what forges.%s.token may do)", e.forge)
-	}
-	return text
-}
-
-func (e *apiError) retryable() bool {
-	return e.status >= 500 || e.status == http.StatusTooManyRequests || e.retryAfter > 0 || strings.Contains(e.message, "already exists")
 }
 
 // The client follows no redirects, because a redirect could send the token to another host.
@@ -204,6 +204,5 @@ func (f *Forge) call(ctx context.Context, method, path string, body any) (doc gj
 	if resp.StatusCode/100 == 2 {
 		return doc, err
 	}
-	message := strings.Join(strings.Fields(doc.Get("message").String()+" "+doc.Get("errors").Raw+doc.Get("error").Str), " ")
-	return gjson.Result{}, &apiError{forge: f.name, message: run.Clip(message, 300), status: resp.StatusCode, retryAfter: retry.After(resp.Header)}
+	return gjson.Result{}, f.newAPIError(resp, doc)
 }
