@@ -124,6 +124,7 @@ func (c *client) close() {
 func request[P, R any](ctx context.Context, c *client, method func(context.Context, P) (*R, error), params P) (*R, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+	ctx = context.WithValue(ctx, failRequestKey{}, cancel)
 	stop := context.AfterFunc(c.ctx, func() { cancel(context.Cause(c.ctx)) })
 	defer stop()
 	c.inFlight.Add(1)

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -40,6 +41,8 @@ type roundTripper struct {
 	header     http.Header
 	client     *http.Client
 	markFailed func(cause error)
+	// retryMillis is the last retry delay in any of the server's streams, or 0.
+	retryMillis atomic.Int64
 }
 
 // newHTTPTransport returns a streamable HTTP transport, which calls markFailed when the session cannot go on.
@@ -51,8 +54,8 @@ func newHTTPTransport(s run.MCPServer, userAgent string, markFailed func(error))
 	}
 	return &sdk.StreamableClientTransport{
 		Endpoint:             placeholderURL,
-		HTTPClient:           &http.Client{Transport: &roundTripper{s.URL, header, client, markFailed}},
-		MaxRetries:           1, // attempts to resume a stream each time it breaks off
+		HTTPClient:           &http.Client{Transport: &roundTripper{url: s.URL, header: header, client: client, markFailed: markFailed}},
+		MaxRetries:           maxEmptyResumes,
 		MaxEventSize:         maxMessageBytes,
 		DisableStandaloneSSE: true,
 	}, client.CloseIdleConnections
@@ -86,13 +89,8 @@ func (t *roundTripper) RoundTrip(req *http.Request) (*http.Response, error) {
 		body, _ = io.ReadAll(req.Body) // it is in memory
 		_ = req.Body.Close()
 	}
-	if req.Method == http.MethodGet { // the SDK is resuming a stream, and closes the connection if that fails
-		resp, err := t.send(ctx, req, nil)
-		if err != nil && ctx.Err() == nil {
-			// Not wrapped: the call has run, so errSessionExpired must not cause it to be sent again.
-			t.markFailed(errors.New("its answer broke off, and could not be resumed: " + err.Error()))
-		}
-		return resp, err
+	if req.Method == http.MethodGet {
+		return t.resume(req)
 	}
 	if !gjson.GetBytes(body, "method").Exists() { // the SDK does not read the response's body
 		var cancel context.CancelFunc
@@ -122,7 +120,11 @@ func (t *roundTripper) send(ctx context.Context, sdkReq *http.Request, body []by
 	}
 	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
 	expectsResult := message.Get("method").Exists() && message.Get("id").Exists()
-	if !expectsResult || mediaType == "text/event-stream" {
+	if mediaType == "text/event-stream" {
+		resp.Body = &retryWatcher{ReadCloser: resp.Body, millis: &t.retryMillis}
+		return resp, nil
+	}
+	if !expectsResult {
 		return resp, nil
 	}
 	answer, err := bufferBody(resp)

@@ -96,6 +96,26 @@ func TestStreamIsResumedAfterItsRetryDelay(t *testing.T) {
 	expect.Equal(t, "the client waited", time.Since(start) >= delay, true)
 }
 
+func TestPolledStreamKeepsItsEventIDAndRetryDelay(t *testing.T) {
+	t.Parallel()
+	const emptyPolls = 200 // at the SDK's default delay, they would outlast the call's timeout
+	var polls atomic.Int64
+	callID := make(chan string, 1)
+	s := httpServer(t, fakeServer(handshakeVersion, func(w http.ResponseWriter, r *http.Request, id string) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		if r.Method == http.MethodPost {
+			callID <- id
+			_, _ = io.WriteString(w, "id: first\r\nretry: 1\r\ndata:\r\n\r\n")
+			return
+		}
+		expect.Equal(t, "the last event", r.Header.Get("Last-Event-Id"), "first")
+		if polls.Add(1) > emptyPolls {
+			_, _ = fmt.Fprintf(w, "data: {\"jsonrpc\":\"2.0\",\"id\":%s,\"result\":{}}\n\n", <-callID)
+		}
+	}))
+	expect.Equal(t, "result", startRun(t, newPool(t), agentWith(s)).call("s__t", "{}"), "(no output)")
+}
+
 func TestFailedResumeHidesTheURLAndSession(t *testing.T) {
 	t.Parallel()
 	for want, resume := range map[string]func(http.ResponseWriter){
