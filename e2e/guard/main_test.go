@@ -226,7 +226,7 @@ func (g *fixture) file(name string) string {
 
 func eachAPI(t *testing.T, test func(t *testing.T, api string)) {
 	t.Parallel()
-	for _, api := range []string{"anthropic", "openai"} {
+	for _, api := range []string{"anthropic", "openai", "responses"} {
 		t.Run(api, func(t *testing.T) { test(t, api) })
 	}
 }

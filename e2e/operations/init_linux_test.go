@@ -28,10 +28,10 @@ func TestInitAsks(t *testing.T) {
 	expect.Equal(t, "the status after Ctrl-D", exit, 1)
 	expect.Contains(t, shown, "nothing was written")
 
-	shown, exit = initOnTerminal(t, g, "gemini\nOllama\n\nqwen3\n\ntelegram\n@me\n123456\n")
+	shown, exit = initOnTerminal(t, g, "bard\nOllama\n\nqwen3\n\ntelegram\n@me\n123456\n")
 	expect.Equal(t, "the status", exit, 0)
 	expect.Contains(t, shown, "choose one of", "[llama3.2]", "must be a numeric user id", "export TELEGRAM_BOT_TOKEN=")
-	expect.Contains(t, read(t, filepath.Join(g.Dir, "home", ".reins", "reins.yaml")), `model: "qwen3"`, "http://127.0.0.1:11434/v1", `owner: "123456"`)
+	expect.Contains(t, read(t, filepath.Join(g.Dir, "home", ".reins", "reins.yaml")), `model: "qwen3"`, "http://127.0.0.1:11434", `owner: "123456"`)
 }
 
 func TestTheSignInLinkIsShownOnATerminalAndNeverLogged(t *testing.T) {

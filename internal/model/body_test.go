@@ -36,7 +36,7 @@ func withStoredImages(sizes ...int) (model.Request, [][]byte) {
 }
 
 func TestStoredImagesAreReadInPartsAndArriveWholeOnEveryTry(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	eachAPI(t, func(t *testing.T, api model.API) {
 		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Status: http.StatusInternalServerError}, modeltest.Turn{Text: "ok"}))
 		req, images := withStoredImages(4, 5, 6, 2<<20, 4<<20+1)
 		read := req.FilePart

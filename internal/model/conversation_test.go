@@ -15,7 +15,7 @@ import (
 var readA = modeltest.Call{ID: "one", Name: "read_file", Input: `{"path":"é.txt"}`}
 
 func TestTextStreamsAndIsPriced(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	eachAPI(t, func(t *testing.T, api model.API) {
 		received := make(chan struct{}, 2) // the turn ends only once some text has been received
 		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Pieces: []string{"Hel", "lo"}, Hold: received, InputTokens: 1e6, OutputTokens: 2e6}),
 			func(_ *model.Provider, a *model.Settings) { a.Price = &model.Price{Input: 3, Output: 15} })
@@ -35,7 +35,7 @@ func TestTextStreamsAndIsPriced(t *testing.T) {
 }
 
 func TestImagesAndParallelCalls(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	eachAPI(t, func(t *testing.T, api model.API) {
 		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Text: "On it.", Calls: []modeltest.Call{readA, {ID: "two", Name: "list"}}}, modeltest.Turn{}))
 		first := r.mustComplete(chat())
 		expect.Same(t, first.Stop, run.StopTools)
@@ -62,7 +62,7 @@ func TestCacheMarks(t *testing.T) {
 }
 
 func TestAnUntidyHistoryIsAccepted(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	eachAPI(t, func(t *testing.T, api model.API) {
 		r := setUp(t, api, modeltest.Say("ok"))
 		foreign := run.Block{Type: run.BlockToolCall, ID: "functions.read:" + strings.Repeat("0", 40), Name: "no such tool", Input: []byte("{}")}
 		r.mustComplete(chat(append(withResults(run.Message{Role: run.RoleAssistant, Blocks: []run.Block{foreign}}),
@@ -76,7 +76,7 @@ func TestAnUntidyHistoryIsAccepted(t *testing.T) {
 }
 
 func TestAServerThatRepeatsCallIDs(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	eachAPI(t, func(t *testing.T, api model.API) {
 		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Calls: []modeltest.Call{readA, readA}}))
 		req := chat()
 		for range 3 {

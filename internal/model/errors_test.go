@@ -21,7 +21,7 @@ func rateLimited(header, value string) modeltest.Turn {
 }
 
 func TestRetryableErrorsAreRetried(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	eachAPI(t, func(t *testing.T, api model.API) {
 		for words, turn := range map[string]modeltest.Turn{
 			"answered 529":     {Status: 529},
 			"slow down":        rateLimited("Retry-After-Ms", "1"),
@@ -46,7 +46,7 @@ func TestRetryableErrorsAreRetried(t *testing.T) {
 }
 
 func TestAStalledServerTimesOut(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	eachAPI(t, func(t *testing.T, api model.API) {
 		for _, script := range []modeltest.Script{
 			modeltest.Sequence(modeltest.Turn{Text: "so", Hold: make(chan struct{})}),
 			func(r modeltest.Request) modeltest.Turn { <-r.Context.Done(); return modeltest.Turn{} },
@@ -58,7 +58,7 @@ func TestAStalledServerTimesOut(t *testing.T) {
 }
 
 func TestCancellingHangsUp(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	eachAPI(t, func(t *testing.T, api model.API) {
 		r := setUp(t, api, modeltest.Sequence(modeltest.Turn{Text: "so far", Hold: make(chan struct{})}))
 		ctx, cancel := context.WithCancelCause(t.Context())
 		c := r.complete(ctx, "a", chat(), &call{onSay: func() { cancel(run.ErrStopping) }})
@@ -81,9 +81,9 @@ func TestHowProviderErrorsAreHandled(t *testing.T) {
 		{307, "", run.CodeModelUnavailable, "base_url", "ab", 128000},
 		{429, `{"error":{"code":"insufficient_quota","message":"Pay."}}`, run.CodeModelUnavailable, "Pay.", "ab", 128000},
 		{400, `[{"error":{"message":"bad\n\u001b[2J"}}]`, run.CodeModelRejected, "400: bad [2J", "a", 128000},
-		{400, "prompt is too long: 9000 tokens > 8000 maximum", run.CodeContextOverflow, "too long", "a", 8000},
-		{400, "This model's maximum context length is 4096 tokens.", run.CodeContextOverflow, "4096", "a", 4096},
-		{400, `{"error":{"type":"exceed_context_size_error","n_ctx":2048}}`, run.CodeContextOverflow, "2048", "a", 2048},
+		{400, "prompt is too long: 9000 tokens > 8000 maximum", run.CodeContextOverflow, "too long", "aa", 8000},
+		{400, "This model's maximum context length is 4096 tokens.", run.CodeContextOverflow, "4096", "aa", 4096},
+		{400, `{"error":{"type":"exceed_context_size_error","n_ctx":2048}}`, run.CodeContextOverflow, "2048", "aa", 2048},
 	} {
 		turn := modeltest.Turn{Status: c.status, Body: c.body, Header: http.Header{"Location": {"/v1/messages"}}}
 		r := setUp(t, model.OpenAI, modeltest.Sequence(turn), fallback)
@@ -103,7 +103,7 @@ func (r fixture) tries(alias string) (marks string) {
 }
 
 func TestOnlyTheLimitedModelCoolsDown(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	eachAPI(t, func(t *testing.T, api model.API) {
 		r := setUp(t, api, func(r modeltest.Request) modeltest.Turn {
 			if r.Model == "model-a" {
 				return rateLimited("Retry-After", "30")
@@ -143,7 +143,7 @@ func TestTheCallerIsToldHowLongALimitLasts(t *testing.T) {
 }
 
 func TestTheKeyIsNeverShown(t *testing.T) {
-	bothAPIs(t, func(t *testing.T, api model.API) {
+	eachAPI(t, func(t *testing.T, api model.API) {
 		for _, turn := range []modeltest.Turn{
 			{Status: 401, Body: "bad key " + apiKey},
 			{Status: 401, Body: `{"error":{"message":"bad key ` + strings.ReplaceAll(apiKey, "/", `\/`) + `"}}`},

@@ -30,8 +30,8 @@ type tweak func(*model.Provider, *model.Settings)
 
 func fallback(_ *model.Provider, a *model.Settings) { a.Fallback = []string{"b"} }
 
-func bothAPIs(t *testing.T, test func(*testing.T, model.API)) {
-	for _, api := range []model.API{model.Anthropic, model.OpenAI} {
+func eachAPI(t *testing.T, test func(*testing.T, model.API)) {
+	for _, api := range []model.API{model.Anthropic, model.OpenAI, model.Responses} {
 		t.Run(string(api), func(t *testing.T) { test(t, api) })
 	}
 }

@@ -125,7 +125,8 @@ func (ollamaCodec) decode(r *reply, data gjson.Result) error {
 		r.size += len(p.id) + len(p.name)
 		r.write(p, call.Get("function.arguments").Raw)
 	}
-	if r.done = data.Get("done").Bool(); !r.done {
+	r.done = data.Get("done").Bool()
+	if !r.done {
 		return nil
 	}
 	r.usage.InputTokens = tokenCount(data, "prompt_eval_count")

@@ -31,7 +31,7 @@ func TestStreams(t *testing.T) {
 			if strings.Contains(path, "anthropic") {
 				api = model.Anthropic
 			}
-			c := setUp(t, api, modeltest.Sequence(modeltest.Turn{Body: string(read(t, path))})).try(chat())
+			c := setUp(t, api, modeltest.Sequence(modeltest.Turn{Body: string(read(t, path))}), priced(model.Price{})).try(chat())
 			c.Model = run.ModelRef{}
 			got := run.JSON(c.Message)
 			if c.err != nil {

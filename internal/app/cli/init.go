@@ -16,7 +16,7 @@ import (
 )
 
 type initCmd struct {
-	Provider  *string `help:"anthropic, openai, ollama or none. Default: the one whose variable is set." enum:"anthropic,openai,ollama,none" placeholder:"NAME"`
+	Provider  *string `help:"anthropic, openai, ollama, openrouter, gemini, groq, deepseek, mistral, xai or none. Default: the one whose variable is set." enum:"anthropic,openai,ollama,openrouter,gemini,groq,deepseek,mistral,xai,none" placeholder:"NAME"`
 	BaseURL   string  `help:"Another server that speaks the provider's API." placeholder:"URL"`
 	Model     string  `help:"The provider's name for the model." placeholder:"NAME"`
 	Workspace string  `help:"The folder that the agent works in. Default: one in the data folder." placeholder:"DIR"`

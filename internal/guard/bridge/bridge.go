@@ -89,13 +89,14 @@ type Access struct {
 // Lease is one run's access to the bridge, from Open until End.
 type Lease struct {
 	Access
-	bridge   *Bridge
-	task     run.Task
-	ctx      context.Context
-	cancel   context.CancelFunc
-	inFlight *semaphore.Weighted
-	gate     *batchGate
-	active   sync.WaitGroup
+	bridge    *Bridge
+	task      run.Task
+	ctx       context.Context
+	cancel    context.CancelFunc
+	inFlight  *semaphore.Weighted
+	gate      *batchGate
+	active    sync.WaitGroup
+	reasoning keptReasoning
 
 	// treeMu is read-locked by the workspace routes and write-locked by the branch routes.
 	treeMu sync.RWMutex

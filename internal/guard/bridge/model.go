@@ -115,6 +115,7 @@ func (r *request) translate(raw *model.Raw, m *model.Model) error {
 	if err != nil {
 		return err
 	}
+	r.reasoning.restore(req.Messages)
 	reply := api.Reply(raw)
 	r.reply = reply
 	ctx, hangUp := context.WithCancel(r.ctx)
@@ -125,6 +126,7 @@ func (r *request) translate(raw *model.Raw, m *model.Model) error {
 		}
 	}
 	message, err := m.CompleteOnce(ctx, req, translationListener{r.gate, r.task.Journal, onText})
+	r.reasoning.keep(message)
 	switch {
 	case err != nil:
 		return err

@@ -3,7 +3,7 @@
 // translates between the APIs.
 //
 // Text is streamed as it arrives. Tool calls follow the text, each in one piece. Reasoning is
-// dropped, because one provider cannot use another's.
+// not encoded, because one API has no place for another's.
 package inbound
 
 import (

@@ -21,8 +21,8 @@ func checkEnvelope(r Request) error {
 	return nil
 }
 
-// checkConversation enforces the rules that both protocols share. It also sets each tool result's
-// Name from its call, because neither protocol repeats the name.
+// checkConversation enforces the rules that the protocols share. It also sets each tool result's
+// Name from its call, because no protocol repeats the name.
 func checkConversation(messages []run.Message) error {
 	if len(messages) == 0 {
 		return errors.New("at least one message is required")

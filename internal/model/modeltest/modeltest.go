@@ -1,5 +1,5 @@
 // Package modeltest is a fake model server. It speaks the Anthropic Messages
-// and OpenAI chat protocols, and refuses a malformed conversation as the real
+// and OpenAI chat and Responses protocols, and refuses a malformed conversation as the real
 // services do. It shares no code with the client that it tests.
 package modeltest
 
@@ -24,7 +24,7 @@ import (
 // Request is what a caller sent.
 type Request struct {
 	Context       context.Context // ends when the caller hangs up
-	API           string          // "anthropic" or "openai"
+	API           string          // "anthropic", "openai" or "responses"
 	Header        http.Header
 	Body          []byte
 	Model, System string
@@ -110,8 +110,8 @@ func (s *Server) Requests() []Request {
 	return slices.Clone(s.requests)
 }
 
-// Handler serves /v1/messages, /v1/messages/count_tokens and /v1/chat/completions. It records
-// nothing.
+// Handler serves /v1/messages, /v1/messages/count_tokens, /v1/chat/completions and /v1/responses. It
+// records nothing.
 func Handler(script Script) http.Handler { return routes(script, func(Request) {}) }
 
 type protocol interface {
@@ -144,6 +144,7 @@ func routes(script Script, keep func(Request)) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/messages", serve("anthropic", anthropic{}))
 	mux.Handle("POST /v1/chat/completions", serve("openai", openAI{}))
+	mux.Handle("POST /v1/responses", serve("responses", responses{}))
 	mux.HandleFunc("POST /v1/messages/count_tokens", func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		keep(Request{Context: r.Context(), API: "anthropic", Header: r.Header, Body: body, Model: gjson.GetBytes(body, "model").Str})

@@ -2,7 +2,7 @@
 /** @import {Column} from "../components/ui.js" */
 import { listAgents, poll, route } from "../api.js";
 import { h, navigate, setChildren } from "../dom.js";
-import { elapsed, truncate } from "../format.js";
+import { cost, elapsed, truncate } from "../format.js";
 import { emptyState, heading, pagedTable, relativeTime, select, stateBadge } from "../components/ui.js";
 
 const states = ["queued", "running", "waiting_approval", "succeeded", "failed", "cancelled"];
