@@ -150,6 +150,7 @@ func (k *core) open(ctx context.Context, declared registry.Declaration, opts eng
 		return err
 	}
 	k.supervisor.Reap()
+	k.guard.Store = k.store
 	k.guard.Score = k.store.Score
 	k.guard.Approvals, err = approval.Open(ctx, k.store, time.Duration(c.Approvals.Timeout))
 	return err

@@ -126,7 +126,10 @@ func (g *runGuard) Evaluate(ctx context.Context, i run.Intent) (run.Effect, stri
 	entry := run.AuditEntry{Kind: run.AuditPolicy, Action: i.Action, Tool: i.Tool, Hash: g.hash(i)}
 	if v.Effect == run.Ask && i.Command != "" {
 		err = g.RetryStorage(ctx, func() (err error) {
-			entry.Approval, err = g.Approvals.Standing(ctx, g.agent.ID, entry.Hash)
+			grants, err := g.Store.Grants(ctx, g.agent.ID, g.run.ID, entry.Hash)
+			if len(grants) > 0 {
+				entry.Approval = grants[0].ID
+			}
 			return err
 		})
 		if entry.Approval != "" {
@@ -168,7 +171,11 @@ func (g *runGuard) authorize(ctx context.Context, key string, i run.Intent, alwa
 	}
 	a := run.Approval{
 		RunID: g.run.ID, Key: key, Agent: g.agent.ID, SessionKey: g.run.SessionKey, ExpiresAt: i.ExpiresAt,
-		Action: i.Action, Tool: i.Tool, Hash: g.hash(i), Summary: i.Summary, Grantable: i.Command != "" && policy.Grantable(i.Command),
+		Action: i.Action, Tool: i.Tool, Hash: g.hash(i), Summary: i.Summary,
+	}
+	if i.Command != "" && policy.Grantable(i.Command) {
+		a.GrantHash = a.Hash
+		a.Question = run.Question{Reason: "A rule asks about it.", Choices: run.Scopes, Covers: "this exact command"}
 	}
 	if g.agent.DLP != run.DLPOff {
 		a.Summary, _ = g.Scanner.Redact(a.Summary)

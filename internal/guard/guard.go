@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"reins/internal/core/run"
+	"reins/internal/core/store"
 	"reins/internal/guard/approval"
 	"reins/internal/guard/budget"
 	"reins/internal/guard/leak"
@@ -19,6 +20,7 @@ import (
 
 // Guard holds the state that all runs of a gateway or runner share.
 type Guard struct {
+	Store     *store.Store
 	Approvals *approval.Service
 	Scanner   *leak.Scanner
 	Roots     workspace.Roots

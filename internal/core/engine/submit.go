@@ -107,6 +107,10 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 	base.Message = req.Message
 	base.Options = req.Options
 	base.From = req.From
+	if req.From.ID != "" && !req.From.Owner {
+		base.Options.Untrusted = run.AddDistinct(base.Options.Untrusted, run.MaxSources, "a guest's words")
+	}
+	base.Options.Attended = req.Options.Attended || req.Source == run.SourceChat && req.From.Owner
 	if req.SessionKey != base.SessionKey {
 		base.Options.CallerKey = req.SessionKey
 	}
@@ -144,6 +148,7 @@ func (e *Engine) prepare(ctx context.Context, req Request) (store.Acceptance, er
 		if e.sentToOthers(r, ownChats) {
 			r.Options.Audience = new(string(audience.Unknown))
 		}
+		r.Options.Untrusted = run.AddDistinct(s.Untrusted, run.MaxSources, r.Options.Untrusted...)
 		r.Options.Model = cmp.Or(r.Options.Model, s.ModelOverride)
 		r.Options.Thinking = cmp.Or(r.Options.Thinking, s.Thinking)
 		r.Options.Verbose = s.Verbose != "off" && (s.Verbose != "" || agent.Verbose)

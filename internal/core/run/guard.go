@@ -136,40 +136,6 @@ const (
 	DLPOff    DLP = "off"
 )
 
-// ApprovalState is the state of a request for approval.
-type ApprovalState string
-
-// An approval is decided once. Only Approved means yes.
-const (
-	Pending  ApprovalState = "pending"
-	Approved ApprovalState = "approved"
-	Denied   ApprovalState = "denied"
-	Expired  ApprovalState = "expired"
-)
-
-// Approval is a question to a person about one exact action.
-type Approval struct {
-	ID string
-	// RunID is empty for an approval that an RPC client asked for.
-	RunID      string
-	Key        string // names the step within the run
-	Agent      string
-	SessionKey string
-	State      ApprovalState
-	Action     Action
-	Tool       string
-	Hash       string
-	Summary    string
-	// Runner names the runner of the approval's run. The store fills it in on reading.
-	Runner string
-	// Grantable is set if an approver may turn it into a standing approval. While it is Standing,
-	// the agent may repeat the identical action without asking.
-	Grantable, Standing bool
-
-	CreatedAt, ExpiresAt, DecidedAt time.Time
-	DecidedBy                       string
-}
-
 // AuditKind says which check an audit entry is from.
 type AuditKind string
 

@@ -87,5 +87,12 @@ func (r Run) Reply() (c OutboxContent, some bool) {
 	case r.State == Failed:
 		c.Text = "Sorry, that failed (" + strings.ReplaceAll(string(r.Error.Code), "_", " ") + ")."
 	}
+	if r.State != Cancelled {
+		notes := []string{c.Text, r.Report.UnansweredNote()}
+		if toOwner && c.Text != "" {
+			notes = append(notes, r.Report.Warnings...)
+		}
+		c.Text = strings.Join(slices.DeleteFunc(notes, func(s string) bool { return s == "" }), "\n\n")
+	}
 	return c, c.Text != "" || len(c.Files) > 0
 }

@@ -16,13 +16,18 @@ const (
 	ActionSchedule    Action = "SCHEDULE"
 	ActionCallAgent   Action = "CALL_AGENT"
 	ActionSendMessage Action = "SEND_MESSAGE"
+	ActionConnect     Action = "CONNECT"
 )
 
 // Actions lists them.
 var Actions = []Action{
 	ActionReadFile, ActionApplyPatch, ActionRunShell, ActionFetchURL, ActionCallTool, ActionOpenPR,
-	ActionSearchWeb, ActionSchedule, ActionCallAgent, ActionSendMessage,
+	ActionSearchWeb, ActionSchedule, ActionCallAgent, ActionSendMessage, ActionConnect,
 }
+
+// ActionExtendBudget is the action of the question whether a run may go on past its budget. No rule
+// can answer it.
+const ActionExtendBudget Action = "EXTEND_BUDGET"
 
 // Effect is what a policy decides.
 type Effect string
@@ -36,8 +41,8 @@ const (
 
 // Policy says what an agent may do. The strictest rule that matches wins.
 type Policy struct {
-	// Default applies when no rule matches. If it is empty, reading and writing inside the
-	// workspace are allowed, and everything else needs approval.
+	// Default applies when no rule matches. If it is empty, what stays inside the sandbox and
+	// can be undone is allowed, and the rest needs approval. Allow does not extend to ActionConnect.
 	Default Effect `json:"default,omitempty"`
 	Rules   []Rule `json:"rules,omitempty"`
 }
@@ -47,9 +52,12 @@ type Rule struct {
 	Action   Action `json:"action"`
 	Tool     string `json:"tool,omitempty"`      // such as "github_*"
 	Command  string `json:"command,omitempty"`   // such as "go test *"
-	Path     string `json:"path,omitempty"`      // such as ".github/**"
+	Path     string `json:"path,omitempty"`      // such as ".github/**", or a URL's path for ActionConnect
 	Host     string `json:"host,omitempty"`      // such as "*.example.com"
+	Method   string `json:"method,omitempty"`    // such as "GET"
 	Target   string `json:"target,omitempty"`    // an agent, or a chat such as "telegram:*"
 	MinScore int    `json:"min_score,omitempty"` // the rule applies only while the agent's credit score is at least this
-	Effect   Effect `json:"effect"`
+	// TrustedOnly makes the rule apply only while the run has read no untrusted content.
+	TrustedOnly bool   `json:"trusted_only,omitempty"`
+	Effect      Effect `json:"effect"`
 }

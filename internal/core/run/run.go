@@ -61,6 +61,7 @@ type Run struct {
 	Input
 	Outcome
 	Usage     Usage
+	Report    GuardReport
 	CreatedAt time.Time
 	StartedAt time.Time // zero until the run has started
 	EndedAt   time.Time // zero until the run has ended
@@ -112,6 +113,13 @@ type Options struct {
 	// Audience overrides who is taken to read the reply, which package audience otherwise derives
 	// from the session and the sender.
 	Audience *string `json:"audience,omitempty"`
+	// Untrusted names the untrusted content that had reached the run before it began: its session's,
+	// its parent's or its schedule's.
+	Untrusted []string `json:"untrusted,omitempty"`
+	// Hosts were granted with the run's schedule. They count as approved for the run.
+	Hosts []string `json:"hosts,omitempty"`
+	// Attended is set if a person follows the run, and can answer a question about its budget.
+	Attended bool `json:"attended,omitempty"`
 	// RemoteSettings is set only in a runner's ledger.
 	RemoteSettings *RemoteSettings `json:"terms,omitempty"`
 }

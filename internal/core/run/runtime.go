@@ -97,6 +97,8 @@ type Step struct {
 	// Delegated is what the run's subtasks used. It is already counted in the payer's daily
 	// spending.
 	Delegated Usage
+	// Report, if not nil, replaces the run's report.
+	Report *GuardReport
 	// Checkpoint, if not nil, replaces the run's checkpoint.
 	Checkpoint json.RawMessage
 	// Interrupted is set if the step has the result of a tool call that a crash cut short.

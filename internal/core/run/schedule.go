@@ -38,6 +38,11 @@ type Schedule struct {
 	Deliver bool              `json:"deliver,omitempty"`
 	Chat    session.LastRoute `json:"chat,omitzero"`
 
+	// Hosts are those that its firings may fetch from and connect to without asking.
+	Hosts []string `json:"hosts,omitempty"`
+	// Untrusted names the untrusted content that the agent had read when it made or changed the schedule.
+	Untrusted []string `json:"untrusted,omitempty"`
+
 	Creator Creator `json:"maker,omitzero"`
 	// Heartbeat is set for the schedule that is derived from its agent's heartbeat setting.
 	Heartbeat     bool      `json:"heartbeat,omitempty"`

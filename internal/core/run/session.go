@@ -23,8 +23,10 @@ type Session struct {
 	Model ModelRef
 	// ContextTokens is how much of the model's context the last reply took.
 	ContextTokens int64
-	CreatedAt     time.Time
-	UpdatedAt     time.Time
+	// Untrusted names the untrusted content that its ended runs have read.
+	Untrusted []string
+	CreatedAt time.Time
+	UpdatedAt time.Time
 }
 
 // Settings are a session's choices.

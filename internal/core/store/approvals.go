@@ -14,15 +14,16 @@ type approvalRow struct {
 	size int
 }
 
-const selectApprovals = `SELECT n, id, run_id, key, request_hash, agent, session_key, state, action, tool, grantable, standing,
-	created_at, expires_at, decided_at, decided_by, summary,
+const selectApprovals = `SELECT n, id, run_id, key, request_hash, agent, session_key, state, action, tool, grant_hash, scope, standing,
+	created_at, expires_at, decided_at, decided_by, summary, question,
 	coalesce((SELECT runner FROM runs WHERE runs.id = approvals.run_id), '') FROM approvals`
 
 func scanApproval(a *approvalRow) []any {
 	onDamage := func(error) { a.Summary = "(its description is damaged in the database: deny it)" }
 	return []any{
-		&a.n, &a.ID, &a.RunID, &a.Key, &a.Hash, &a.Agent, &a.SessionKey, &a.State, &a.Action, &a.Tool, flag{&a.Grantable}, flag{&a.Standing},
-		millis{&a.CreatedAt}, millis{&a.ExpiresAt}, millis{&a.DecidedAt}, &a.DecidedBy, jsonColumn{&a.Summary, &a.size, onDamage}, &a.Runner,
+		&a.n, &a.ID, &a.RunID, &a.Key, &a.Hash, &a.Agent, &a.SessionKey, &a.State, &a.Action, &a.Tool, &a.GrantHash, &a.Scope, flag{&a.Standing},
+		millis{&a.CreatedAt}, millis{&a.ExpiresAt}, millis{&a.DecidedAt}, &a.DecidedBy, jsonColumn{&a.Summary, &a.size, onDamage},
+		jsonColumn{&a.Question, &a.size, onDamage}, &a.Runner,
 	}
 }
 
@@ -43,9 +44,10 @@ func (s *Store) OpenApproval(ctx context.Context, a run.Approval) (run.Approval,
 		if !errors.Is(err, ErrNotFound) {
 			return earlier.Approval, err
 		}
-		added, err := tx.execAffected(`INSERT INTO approvals (id, run_id, key, request_hash, agent, session_key, state, action, tool, grantable, standing,
-			created_at, expires_at, decided_at, decided_by, summary) VALUES (?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, 0, ?, ?, 0, '', ?) ON CONFLICT (id) DO NOTHING`,
-			a.ID, a.RunID, a.Key, a.Hash, a.Agent, a.SessionKey, a.Action, a.Tool, bit(a.Grantable), a.CreatedAt, a.ExpiresAt, encode(a.Summary))
+		added, err := tx.execAffected(`INSERT INTO approvals (id, run_id, key, request_hash, agent, session_key, state, action, tool, grant_hash, standing,
+			created_at, expires_at, decided_at, decided_by, summary, question)
+			VALUES (?, ?, ?, ?, ?, ?, 'pending', ?, ?, ?, 0, ?, ?, 0, '', ?, ?) ON CONFLICT (id) DO NOTHING`,
+			a.ID, a.RunID, a.Key, a.Hash, a.Agent, a.SessionKey, a.Action, a.Tool, a.GrantHash, a.CreatedAt, a.ExpiresAt, encode(a.Summary), encode(a.Question))
 		if err != nil {
 			return a, err
 		} else if !added {
@@ -61,8 +63,8 @@ func (s *Store) OpenApproval(ctx context.Context, a run.Approval) (run.Approval,
 type Decision struct {
 	State run.ApprovalState
 	By    string
-	// Standing lets the agent repeat the approved action, if the approval is grantable.
-	Standing bool
+	// Scope is how long the person wants a yes to last. See run.Question.Grant.
+	Scope run.Scope
 }
 
 // DecideApproval decides a pending approval and returns it. An approval whose time is up expires,
@@ -87,12 +89,15 @@ func (t *tx) decide(a run.Approval, d Decision) run.Approval {
 		d = Decision{State: run.Expired}
 	case d.State == run.Expired:
 		reason = "whoever asked has stopped waiting"
-	case d.Standing && a.Grantable && d.State == run.Approved:
-		a.Standing, reason = true, "stands until revoked"
+	case d.State == run.Approved:
+		a.Scope = a.Grant(d.Scope)
+		a.Standing = a.Scope == run.Always
+		reason = map[run.Scope]string{run.ForRun: "lasts for the run", run.Always: "stands until revoked"}[a.Scope]
 	}
 	a.State, a.DecidedBy = d.State, d.By
 	t.publishToOthers(ChangedApproval, a.ID)
-	t.exec(`UPDATE approvals SET state = ?, standing = ?, decided_at = ?, decided_by = ? WHERE id = ?`, a.State, bit(a.Standing), a.DecidedAt, a.DecidedBy, a.ID)
+	t.exec(`UPDATE approvals SET state = ?, scope = ?, standing = ?, decided_at = ?, decided_by = ? WHERE id = ?`,
+		a.State, a.Scope, bit(a.Standing), a.DecidedAt, a.DecidedBy, a.ID)
 	t.auditApproval(a, string(a.State), d.By, reason)
 	return a
 }
@@ -136,12 +141,23 @@ func (s *Store) Approval(ctx context.Context, id string) (run.Approval, error) {
 	return row.Approval, err
 }
 
+// Grants returns the approvals with a grant hash that still last: an agent's standing one, and one that was
+// given for a run.
+func (s *Store) Grants(ctx context.Context, agent, runID, grantHash string) (grants []run.Approval, err error) {
+	rows, err := all(s.reader(ctx), scanApproval, selectApprovals+` WHERE n IN (
+		(SELECT max(n) FROM approvals WHERE standing = 1 AND agent = ? AND grant_hash = ?),
+		(SELECT max(n) FROM approvals WHERE run_id = ? AND grant_hash = ? AND (scope = 'run' OR standing = 1)))`, agent, grantHash, runID, grantHash)
+	for _, row := range rows {
+		grants = append(grants, row.Approval)
+	}
+	return grants, err
+}
+
 // ApprovalFilter narrows a list of approvals. An empty field matches all.
 type ApprovalFilter struct {
 	State    run.ApprovalState
 	RunID    string
 	Agent    string
-	Hash     string
 	Standing bool
 }
 
@@ -157,7 +173,6 @@ func (s *Store) Approvals(ctx context.Context, f ApprovalFilter, p Page) (approv
 	c.add(f.State != "" && f.State != run.Pending, "state = ?", f.State)
 	c.add(f.RunID != "", "run_id = ?", f.RunID)
 	c.add(f.Agent != "", "agent = ?", f.Agent)
-	c.add(f.Hash != "", "request_hash = ?", f.Hash)
 	c.add(f.Standing, "standing = 1")
 	return paged(s.reader(ctx), scanApproval, p.Limit, selectApprovals+c.where()+` ORDER BY n DESC`, c.args...)
 }

@@ -123,7 +123,10 @@ func (t *tx) end(open openRun, e Ending) (_ Ending, err error) {
 	r.EndedAt = last.Time
 	e.Events = append(e.Events, last)
 
-	t.exec(`UPDATE runs SET state = ?, ended_at = ?, usage = ?, outcome = ? WHERE n = ?`, r.State, r.EndedAt, encode(r.Usage), encode(r.Outcome), open.n)
+	// An earlier run may have marked the session while this one waited.
+	r.Report.Sources = run.AddDistinct(open.totals.Untrusted, run.MaxSources, r.Report.Sources...)
+	t.exec(`UPDATE runs SET state = ?, ended_at = ?, usage = ?, outcome = ?, report = ? WHERE n = ?`,
+		r.State, r.EndedAt, encode(r.Usage), encode(r.Outcome), encode(r.Report), open.n)
 	e.Events = t.addStep(open.n, open.lastSeq, *r, e.Step)
 	t.addToTotals(open.totals, *r, e.Messages)
 	if e.Reply != nil {

@@ -63,6 +63,9 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 		if p.State != c.Run.State || p.Usage != c.Run.Usage {
 			tx.exec(`UPDATE runs SET state = ?, usage = ? WHERE n = ?`, p.State, encode(p.Usage), c.n)
 		}
+		if p.Report != nil {
+			tx.exec(`UPDATE runs SET report = ? WHERE n = ?`, encode(p.Report), c.n)
+		}
 		if err := reserve(); err != nil {
 			return nil, err
 		}
@@ -78,6 +81,9 @@ func (s *Store) Record(ctx context.Context, c *Claim, p Progress) ([]run.Event, 
 	c.Idle = p.Idle
 	c.Crashes = p.Crashes
 	c.Cancelled = state.cancelled
+	if p.Report != nil {
+		c.Run.Report = *p.Report
+	}
 	if p.Checkpoint != nil {
 		c.Checkpoint = p.Checkpoint
 	}

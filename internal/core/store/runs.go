@@ -17,7 +17,7 @@ type runRow struct {
 
 const (
 	runColumns = `n, id, door, fingerprint, runs.agent, runs.session_key, session_id, state,
-		created_at, started_at, ended_at, usage, input, outcome, runs.runner`
+		created_at, started_at, ended_at, usage, input, outcome, runs.runner, report`
 	selectRuns = `SELECT ` + runColumns + ` FROM runs`
 )
 
@@ -27,6 +27,7 @@ func scanRun(r *runRow) []any {
 		&r.n, &r.ID, &r.Source, &r.fingerprint, &r.Agent, &r.SessionKey, &r.SessionID, &r.State,
 		millis{&r.CreatedAt}, millis{&r.StartedAt}, millis{&r.EndedAt},
 		jsonColumn{&r.Usage, nil, onDamage}, jsonColumn{&r.Input, &r.size, onDamage}, jsonColumn{&r.Outcome, &r.size, onDamage}, &r.Runner,
+		jsonColumn{&r.Report, &r.size, onDamage},
 	}
 }
 

@@ -14,12 +14,15 @@ import (
 
 // totals is the stored form of what a session's runs add up to.
 type totals struct {
-	Usage   *run.Usage    `json:"usage"`
-	Model   *run.ModelRef `json:"model"`
-	Context *int64        `json:"context_tokens"`
+	Usage     *run.Usage    `json:"usage"`
+	Model     *run.ModelRef `json:"model"`
+	Context   *int64        `json:"context_tokens"`
+	Untrusted *[]string     `json:"untrusted"`
 }
 
-func totalsOf(s *run.Session) *totals { return &totals{&s.Usage, &s.Model, &s.ContextTokens} }
+func totalsOf(s *run.Session) *totals {
+	return &totals{&s.Usage, &s.Model, &s.ContextTokens, &s.Untrusted}
+}
 
 type sessionRow struct {
 	run.Session
@@ -52,6 +55,16 @@ func sessionByKey(q querier, key string) (run.Session, error) {
 // Session returns a session by its canonical key.
 func (s *Store) Session(ctx context.Context, key string) (run.Session, error) {
 	return sessionByKey(s.reader(ctx), key)
+}
+
+// SessionSources returns the untrusted content that a session's ended runs have read, even if the
+// session has been reset since.
+func (s *Store) SessionSources(ctx context.Context, id string) ([]string, error) {
+	row, err := one(s.reader(ctx), scanSession, `SELECT id, '', agent, label, spawned_by, settings, totals, created_at, updated_at FROM sessions WHERE id = ?`, id)
+	if errors.Is(err, ErrNotFound) {
+		return nil, nil
+	}
+	return row.Untrusted, err
 }
 
 // SessionFilter narrows a list of sessions. An empty field matches all.
@@ -158,6 +171,7 @@ func (t *tx) putSession(s run.Session) {
 // addToTotals counts an ended run in its session, whose totals so far are in s.
 func (t *tx) addToTotals(s run.Session, r run.Run, last []run.Message) {
 	s.Usage = s.Usage.Add(r.Usage)
+	s.Untrusted = r.Untrusted()
 	if r.Model != (run.ModelRef{}) {
 		s.Model = r.Model
 	}

@@ -128,6 +128,9 @@ func (s *Service) Decide(ctx context.Context, id string, decision store.Decision
 	if decision.State != run.Approved && decision.State != run.Denied {
 		return run.Approval{}, run.Errorf(run.CodeInvalid, `decision must be "approved" or "denied"`)
 	}
+	if decision.Scope != "" && !slices.Contains(run.Scopes, decision.Scope) {
+		return run.Approval{}, run.Errorf(run.CodeInvalid, "scope must be %s", run.Choices(run.Scopes))
+	}
 	a, changed, err := s.settle(ctx, id, decision)
 	switch {
 	case err != nil:
@@ -138,16 +141,6 @@ func (s *Service) Decide(ctx context.Context, id string, decision store.Decision
 		return a, run.Errorf(run.CodeConflict, "approval %s was already %s by %s", id, a.State, a.DecidedBy)
 	}
 	return a, nil
-}
-
-// Standing returns the id of the standing approval that lets an agent repeat an action without
-// asking, or "".
-func (s *Service) Standing(ctx context.Context, agent, hash string) (string, error) {
-	found, _, err := s.store.Approvals(ctx, store.ApprovalFilter{Agent: agent, Hash: hash, Standing: true}, store.Page{Limit: 1})
-	if len(found) == 0 {
-		return "", err
-	}
-	return found[0].ID, nil
 }
 
 // Revoke withdraws a standing approval, so that the agent must ask again.

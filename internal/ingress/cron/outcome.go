@@ -55,7 +55,7 @@ func recordOutcome(s *run.Schedule, r run.Run, now time.Time) {
 		recordFailure(s, r.Error, now)
 	case run.Succeeded:
 		s.Failures = 0
-		s.LastError = ""
+		s.LastError = r.Report.UnansweredNote()
 		if reply, _ := r.Reply(); s.Heartbeat && reply.Text != "" {
 			s.LastReport = run.Clip(fmt.Sprintf("(%s) %s", s.FormatLocal(now), reply.Text), 1000)
 		}

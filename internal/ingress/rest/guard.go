@@ -26,7 +26,7 @@ func (a *API) getApproval(r *http.Request) (client.Approval, error) {
 }
 
 func (a *API) decideApproval(r *http.Request, in client.Decision) (client.Approval, error) {
-	decision := store.Decision{State: run.ApprovalState(in.Decision), By: httpapi.Grant(r).Name, Standing: in.Always}
+	decision := store.Decision{State: run.ApprovalState(in.Decision), By: httpapi.Grant(r).Name, Scope: map[bool]run.Scope{true: run.Always}[in.Always]}
 	decided, err := a.Approvals.Decide(r.Context(), r.PathValue("id"), decision)
 	return approvalView(decided), err
 }
@@ -39,7 +39,7 @@ func (a *API) revokeApproval(r *http.Request) (client.Approval, error) {
 func approvalView(a run.Approval) client.Approval {
 	return client.Approval{
 		ID: a.ID, RunID: a.RunID, Agent: a.Agent, SessionKey: a.SessionKey, Runner: a.Runner, State: string(a.State),
-		Action: string(a.Action), Tool: a.Tool, RequestHash: a.Hash, Summary: a.Summary, Grantable: a.Grantable, Standing: a.Standing,
+		Action: string(a.Action), Tool: a.Tool, RequestHash: a.Hash, Summary: a.Summary, Grantable: a.Offers(run.Always), Standing: a.Standing,
 		CreatedAt: a.CreatedAt.UTC(), ExpiresAt: a.ExpiresAt.UTC(), DecidedAt: a.DecidedAt.UTC(), DecidedBy: a.DecidedBy,
 	}
 }

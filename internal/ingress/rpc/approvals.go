@@ -38,7 +38,7 @@ type pendingAction struct {
 
 func pendingApprovalOf(a run.Approval) pendingApproval {
 	decisions := []string{allowOnce, deny}
-	if a.Grantable {
+	if a.Offers(run.Always) {
 		decisions = []string{allowOnce, allowAlways, deny}
 	}
 	action := pendingAction{Command: a.Summary, Host: "gateway", AgentID: a.Agent, SessionKey: a.SessionKey, RunID: a.RunID, Decisions: decisions}
@@ -93,7 +93,7 @@ func (r *request) approvalResolve(ctx context.Context, p decideParams) (decideRe
 	if state == "" {
 		return decideResult{}, run.Errorf(run.CodeInvalid, "decision must be %s, %s or %s", allowOnce, allowAlways, deny)
 	}
-	_, err := r.Approvals.Decide(ctx, p.ID, store.Decision{State: state, By: r.grant.Name, Standing: p.Decision == allowAlways})
+	_, err := r.Approvals.Decide(ctx, p.ID, store.Decision{State: state, By: r.grant.Name, Scope: map[bool]run.Scope{true: run.Always}[p.Decision == allowAlways]})
 	return decideResult{OK: true}, err
 }
 

@@ -144,7 +144,7 @@ func decideCommand(answer run.ApprovalState) commandHandler {
 			}
 			id = pending[0].ID
 		}
-		a, err := c.hub.opts.Approvals.Decide(ctx, id, store.Decision{State: answer, By: string(c.name) + ":" + in.From.ID, Standing: len(args) == 2})
+		a, err := c.hub.opts.Approvals.Decide(ctx, id, store.Decision{State: answer, By: string(c.name) + ":" + in.From.ID, Scope: map[bool]run.Scope{true: run.Always}[len(args) == 2]})
 		switch {
 		case a.Standing:
 			return "Approved, now and whenever it is the very same again.", err
