@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"reins/client"
+	"reins/internal/testkit/machine"
 )
 
 // ProviderKey is the API key in ModelConfig.
@@ -107,6 +108,15 @@ func reserveAddress(t testing.TB) string {
 func (g *Gateway) Start() *Gateway {
 	g.t.Helper()
 	return g.StartCommand(g.Command("serve"))
+}
+
+// StartOn is Start as on another kind of machine. For an ordinary user, it hands over Dir with all that
+// is in it, so write the workspace's files first.
+func (g *Gateway) StartOn(m machine.Machine) *Gateway {
+	g.t.Helper()
+	cmd := g.Command("serve")
+	m.Apply(g.t, cmd, g.Dir)
+	return g.StartCommand(cmd)
 }
 
 // StartCommand is Start with a Command that has been changed or wrapped.
