@@ -121,12 +121,16 @@ type Rule struct {
 	Effect   string `json:"effect"`
 }
 
-// Sandbox is what an agent's processes may reach beyond their workspace.
+// Sandbox is what an agent's processes may reach beyond their workspace, and how much they may use.
 type Sandbox struct {
 	Off     bool     `json:"off,omitempty"`
 	Read    []string `json:"read,omitempty"`
 	Write   []string `json:"write,omitempty"`
 	Network bool     `json:"network,omitempty"`
+	// Memory and Disk are sizes, such as "4GiB".
+	Memory    string `json:"memory,omitempty"`
+	Processes int    `json:"processes,omitempty"`
+	Disk      string `json:"disk,omitempty"`
 }
 
 // AgentList is a page of agents.

@@ -126,18 +126,44 @@ func (b Budget) OrDefault() Budget {
 	}
 }
 
-// Sandbox is what an agent's processes may reach beyond their workspace.
+// Sandbox is what an agent's processes may reach beyond their workspace, and how much they may use. A
+// limit that is not set takes its default.
 type Sandbox struct {
 	Off     bool     `json:"off,omitempty"`
 	Read    []string `json:"read,omitempty"`
 	Write   []string `json:"write,omitempty"`
 	Network bool     `json:"network,omitempty"`
+
+	Memory    Size `json:"memory,omitempty"`
+	Processes int  `json:"processes,omitempty"`
+	Disk      Size `json:"disk,omitempty"`
+}
+
+// The bounds of a sandbox's limits. Below them, hardly a program would start.
+const (
+	MinSandboxMemory    Size = 16 << 20
+	MinSandboxDisk      Size = 1 << 20
+	MinSandboxProcesses      = 8
+	MaxSandboxProcesses      = 1_000_000
+)
+
+// CheckLimits validates the limits that are set.
+func (s Sandbox) CheckLimits() error {
+	switch {
+	case s.Memory != 0 && s.Memory < MinSandboxMemory:
+		return BadField("sandbox.memory", "must be %s or more, such as 4GiB", MinSandboxMemory)
+	case s.Disk != 0 && s.Disk < MinSandboxDisk:
+		return BadField("sandbox.disk", "must be %s or more, such as 20GiB", MinSandboxDisk)
+	case s.Processes != 0 && (s.Processes < MinSandboxProcesses || s.Processes > MaxSandboxProcesses):
+		return BadField("sandbox.processes", "must be from %d to %d", MinSandboxProcesses, MaxSandboxProcesses)
+	}
+	return nil
 }
 
 // UnmarshalText reads the short form, "off".
 func (s *Sandbox) UnmarshalText(text []byte) error {
 	if string(text) != "off" {
-		return errors.New("a sandbox is off, or holds the keys read, write and network")
+		return errors.New("a sandbox is off, or holds the keys read, write, network, memory, processes and disk")
 	}
 	*s = Sandbox{Off: true}
 	return nil

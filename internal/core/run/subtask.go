@@ -87,7 +87,7 @@ func (a Agent) WithParentLimits(p *Parent) Agent {
 	return a
 }
 
-// AtLeastAsStrictAs compares two sandboxes, ignoring their paths.
+// AtLeastAsStrictAs compares two sandboxes, ignoring their paths and limits.
 func (s Sandbox) AtLeastAsStrictAs(other Sandbox) bool {
 	return other.Off || !s.Off && (other.Network || !s.Network)
 }
