@@ -13,6 +13,7 @@ import (
 	"reins/client"
 	"reins/internal/host/sandbox"
 	"reins/internal/testkit/expect"
+	"reins/internal/testkit/machine"
 	"reins/internal/testkit/reinstest"
 )
 
@@ -97,6 +98,19 @@ func TestCommandsTreeEnds(t *testing.T) {
 				_, err := held.Read(make([]byte, 1))
 				return err == io.EOF
 			})
+		})
+	}
+}
+
+func TestACommandIsStoppedAtTheAgentsLimit(t *testing.T) {
+	skipUnless(t, sandbox.Support().Files, sandbox.Support().String())
+	for _, m := range machine.All() {
+		t.Run(m.String(), func(t *testing.T) {
+			g := start(t, setup{agent: allowAll + ", sandbox: {memory: 1g, processes: 16, disk: 1.5 GB}"})
+			g.Stop()
+			g.StartOn(m)
+			expect.Contains(t, g.callTool(shell("for i in $(seq 20); do sleep 100 & done; wait")), "Error: ")
+			expect.Equal(t, "the next command", g.callTool(shell("echo fine")), "fine\n")
 		})
 	}
 }

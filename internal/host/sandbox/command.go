@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -34,8 +33,8 @@ type Command struct {
 // defaultPath is used when Reins itself has no PATH.
 const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 
-func (c Command) environment(home string) map[string]string {
-	env := map[string]string{"PATH": defaultPath, "HOME": home, "TMPDIR": filepath.Join(home, tempDirName)}
+func (c Command) environment(home, temp string) map[string]string {
+	env := map[string]string{"PATH": defaultPath, "HOME": home, "TMPDIR": temp}
 	for _, entry := range os.Environ() {
 		name, value, _ := strings.Cut(entry, "=")
 		if name == "PATH" || name == "LANG" || name == "TZ" || strings.HasPrefix(name, "LC_") {
@@ -48,7 +47,7 @@ func (c Command) environment(home string) map[string]string {
 
 // Find returns the file that Start would run in a workspace.
 func (c Command) Find(workspace string) (string, error) {
-	return c.findProgram(workspace, c.environment("")["PATH"])
+	return c.findProgram(workspace, c.environment("", "")["PATH"])
 }
 
 // findProgram returns the file to run. It skips relative folders on the search path, because a child
@@ -73,46 +72,4 @@ func (c Command) findProgram(workspace, searchPath string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("cannot run %s: %w; install it, or give its full path", name, exec.ErrNotFound)
-}
-
-// plan is everything that the keeper and the launcher need. It is sent to them as JSON.
-type plan struct {
-	Program   string // if empty, the launcher only tests that confinement works
-	Argv, Env []string
-	Dir, Home string
-
-	Off             bool
-	Isolated        bool // in namespaces
-	Grants          []grant
-	Network         bool
-	Connect, Listen []int
-}
-
-func newPlan(c Command, p Profile, home string, isolated bool) (plan, error) {
-	pl := plan{Argv: c.Argv, Dir: resolve(p.Workspace).Path, Home: home, Off: p.Off, Isolated: isolated, Network: p.Network}
-	env := c.environment(home)
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		pl.Env = append(pl.Env, name+"="+env[name])
-	}
-	var err error
-	pl.Program, err = c.findProgram(pl.Dir, env["PATH"])
-	if err != nil {
-		return plan{}, err
-	}
-	for _, r := range p.writable() {
-		if exists(r.Path) {
-			continue
-		}
-		if err := os.MkdirAll(r.Path, 0o700); err != nil {
-			return plan{}, fmt.Errorf("make the agent's folder: %w; make it by hand, or choose another", err)
-		}
-	}
-	if !p.Off {
-		pl.Grants = p.grants(home, pl.Program, env["PATH"])
-	}
-	if !p.Off && !p.Network {
-		pl.Connect = slices.Compact(slices.Sorted(slices.Values(p.Connect)))
-		pl.Listen = slices.Compact(slices.Sorted(slices.Values(p.Listen)))
-	}
-	return pl, nil
 }

@@ -1,5 +1,4 @@
 package sandbox
 
-// LimitsTCP and ScopesSignals report what this kernel's Landlock enforces without namespaces.
-func LimitsTCP() bool     { return landlockABI() >= abiTCP }
+// ScopesSignals reports whether this kernel's Landlock limits signals.
 func ScopesSignals() bool { return landlockABI() >= abiScope }

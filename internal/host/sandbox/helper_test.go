@@ -1,12 +1,14 @@
 package sandbox_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"syscall"
@@ -54,6 +56,32 @@ var helperCommands = map[string]func(args []string) error{
 		}
 		return err
 	},
+	"rename": func(args []string) error { return os.Rename(args[0], args[1]) },
+	// hog uses a number of MiB, and holds them until it is killed.
+	"hog": func(args []string) error {
+		size, _ := strconv.Atoi(args[0])
+		memory, err := syscall.Mmap(-1, 0, size<<20, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+		for i := 0; i < len(memory); i += 4096 {
+			memory[i] = 1
+		}
+		time.Sleep(2 * testTimeout)
+		return err
+	},
+	// fill runs a shell script in a workspace, and prints the limit that it passed.
+	"fill": func(args []string) error {
+		p, err := sandbox.Start(sandbox.Command{Argv: sh(args[1])}, sandbox.Profile{Workspace: args[0]})
+		if err != nil {
+			return err
+		}
+		<-p.Done()
+		fmt.Println(p.Exceeded())
+		return nil
+	},
+	"mask": func(args []string) error {
+		_, err := sandbox.Start(sandbox.Command{Argv: sh("")}, sandbox.Profile{Workspace: filepath.Dir(args[0]), Masked: args})
+		return err
+	},
+	"support":  func([]string) error { return json.NewEncoder(os.Stdout).Encode(sandbox.Support()) },
 	"truncate": func(args []string) error { return os.Truncate(args[0], 0) },
 	// family starts the command stubborn as its child, and exits when its input ends.
 	"family": func([]string) error {

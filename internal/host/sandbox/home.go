@@ -26,6 +26,19 @@ func makeHome() (string, error) {
 	return home, nil
 }
 
+// lastingOr returns the path of a lasting Home or Temp, or the temporary folder if there is none. It
+// gives the owner's rights back, in case an earlier child took them away with chmod.
+func lastingOr(lasting, temporary string) string {
+	if lasting == "" {
+		return temporary
+	}
+	path := resolve(lasting).Path
+	if info, err := os.Lstat(path); err == nil && info.IsDir() && info.Mode()&0o700 != 0o700 {
+		_ = os.Chmod(path, info.Mode()|0o700)
+	}
+	return path
+}
+
 // removeHome removes a folder if makeHome created it. The name is checked because it may come from
 // a pid file.
 func removeHome(home string) {

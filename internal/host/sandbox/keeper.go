@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -23,96 +22,170 @@ const (
 
 // keeper supervises one program's process tree.
 type keeper struct {
-	child    int // the program's pid and process group
-	isolated bool
-	exitCode int // the program's exit code, once exited is closed
+	keeperSetup
+	child         processID // the launcher, and then the program; its pid is also its process group
+	launcher      *net.UnixConn
+	memory        uint64 // what the machine, or Reins's cgroup, has
+	freeProcesses int    // in Reins's cgroups
+
+	exitCode int  // the program's exit code, once exited is closed
+	alone    bool // whether the program left no other process, once exited is closed
 	exited   chan struct{}
 	empty    chan struct{} // closed when the keeper has no child left
+
+	term         chan os.Signal
+	disconnected chan struct{} // closed when the control socket closes
 }
 
-// runKeeper is the keeper's main function, and returns the program's exit code. The keeper forwards
-// SIGTERM to the tree, and kills the tree when the control socket closes.
-func runKeeper(pl plan, control *net.UnixConn) int {
-	defer removeHome(pl.Home)
-	term := make(chan os.Signal, 1)
-	signal.Notify(term, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-
-	k := &keeper{isolated: pl.Isolated, exited: make(chan struct{}), empty: make(chan struct{})}
-	defer relayAll(hostListeners(pl))()
-	listeners, err := k.start(pl)
-	if err != nil {
-		startReport{Error: err.Error()}.send(control, nil)
+// runKeeper is the keeper's main function. The keeper forwards SIGTERM to the tree, and kills the
+// tree when the control socket closes or the tree passes a limit.
+func runKeeper(control *net.UnixConn) int {
+	k := &keeper{exited: make(chan struct{}), empty: make(chan struct{}), term: make(chan os.Signal, 1), disconnected: make(chan struct{})}
+	signal.Notify(k.term, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	if _, err := receive(control, &k.keeperSetup); err != nil {
 		return exitFailed
 	}
-	started := startReport{Child: identify(k.child)} // before waitForChildren can free the pid
-	go k.waitForChildren()
-	started.send(control, listeners)
+	err := k.prepare()
+	defer k.Cgroup.remove()
+	pl, files, ok := k.waitForPlan(control)
+	if !ok {
+		k.killTree()
+		return exitFailed
+	}
+	stopRelays := relayAll(files[streamCount:])
+	report := exitReport{Code: exitFailed}
+	if err == nil {
+		report, err = k.run(pl, files[:streamCount], control)
+	}
+	if err != nil {
+		_ = send(control, startReport{Error: err.Error()})
+		k.killTree()
+	}
+	stopRelays()
+	pl.removeScratch()
+	closeAll(files[:streamCount])
+	_ = send(control, report)
+	return report.Code
+}
 
-	disconnected := make(chan struct{})
+// prepare does all that needs no plan, so that a spare keeper has it done when the plan comes.
+func (k *keeper) prepare() (err error) {
+	if err := adoptOrphans(); err != nil {
+		return err
+	}
+	if k.OwnNetwork {
+		if err := bringUpLoopback(); err != nil {
+			return fmt.Errorf("bring up the child's loopback: %w", err)
+		}
+	}
+	cmd := reexec(launcherRole, &syscall.SysProcAttr{Setpgid: true})
+	k.launcher, err = spawn(cmd)
+	if err != nil {
+		return err
+	}
+	k.child = identify(cmd.Process.Pid) // before waitForChildren can free the pid
+	go k.waitForChildren()
+	k.memory = availableMemory()
+	k.freeProcesses = freeProcesses()
+	if k.Cgroup.create(k.child.PID) != nil {
+		k.Cgroup = cgroup{} // the keeper's own measurements still enforce the limits
+	}
+	return nil
+}
+
+// waitForPlan returns the plan with its files: the streams, and then the listeners that Reins opened
+// on the host for the Listen ports. ok is false if the keeper should exit instead.
+func (k *keeper) waitForPlan(control *net.UnixConn) (_ plan, _ []*os.File, ok bool) {
+	var pl plan
+	received := make(chan []*os.File, 1)
 	go func() {
+		defer close(k.disconnected)
+		files, _ := receive(control, &pl)
+		received <- files
 		_, _ = io.Copy(io.Discard, control)
-		close(disconnected)
 	}()
 	select {
+	case files := <-received:
+		return pl, files, len(files) >= streamCount
+	case <-k.term:
 	case <-k.exited:
-	case <-disconnected:
-	case <-term:
-		k.signal(syscall.SIGTERM)
-		select {
-		case <-k.empty:
-		case <-disconnected:
-		}
 	}
-	k.killTree()
-	if wake.IsClosed(k.exited) {
-		return k.exitCode
-	}
-	return 128 + int(syscall.SIGKILL)
+	return plan{}, nil, false
 }
 
-// hostListeners returns the listeners that Reins opened on the host for the Listen ports. An
-// isolated keeper inherits them as the descriptors after controlFD.
-func hostListeners(pl plan) (files []*os.File) {
-	if !pl.Isolated {
-		return nil
-	}
-	for i := range pl.Listen {
-		fd := controlFD + 1 + i
-		syscall.CloseOnExec(fd)
-		files = append(files, os.NewFile(uintptr(fd), "listener"))
-	}
-	return files
-}
-
-// start runs the launcher, and returns once the program is running. It returns listeners on the
-// Connect ports of the private network, for Reins to relay.
-func (k *keeper) start(pl plan) (listeners []*os.File, err error) {
-	if err := adoptOrphans(); err != nil {
-		return nil, err
-	}
-	if pl.Isolated && !pl.Network {
-		if err := bringUpLoopback(); err != nil {
-			return nil, fmt.Errorf("bring up the child's loopback: %w", err)
-		}
+// run starts the program, tells Reins so, and returns when the tree is gone.
+func (k *keeper) run(pl plan, streams []*os.File, control *net.UnixConn) (report exitReport, err error) {
+	report.Code = exitFailed
+	var listeners []*os.File // on the Connect ports of the private network, for Reins to relay
+	if k.OwnNetwork {
 		listeners, err = listenAll(pl.Connect)
 		if err != nil {
-			return nil, err
+			return report, err
 		}
 	}
-	cmd := reexec(launcherRole, launcherAttr(pl))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	control, err := spawn(cmd, pl)
+	m, err := k.launch(pl, streams)
 	if err != nil {
-		return nil, err
+		return report, err
 	}
-	defer func() { _ = control.Close() }()
-	if reason, err := io.ReadAll(control); err != nil || len(reason) > 0 {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-		return nil, errors.Join(errors.New(string(reason)), err)
+	_ = send(control, startReport{Child: k.child}, listeners...) // if Reins has exited, supervise finds out
+	closeAll(listeners)
+	if exceeded := k.supervise(m); exceeded != nil {
+		report.Exceeded = exceeded.Error()
 	}
-	k.child = cmd.Process.Pid
-	return listeners, nil
+	k.killTree()
+	report.Code = 128 + int(syscall.SIGKILL)
+	if wake.IsClosed(k.exited) {
+		report.Code = k.exitCode
+	}
+	return report, nil
+}
+
+// launch gives the launcher its plan, and returns once the program is running.
+func (k *keeper) launch(pl plan, streams []*os.File) (*monitor, error) {
+	if !pl.Off {
+		pl.Limits = pl.Limits.or(defaultLimits(k.memory, k.freeProcesses))
+	}
+	m := newMonitor(pl, k.Cgroup, k.child.PID, k.freeProcesses)
+	pl.Rlimits = m.rlimits(pl.Isolated)
+	if err := k.Cgroup.setLimits(pl.Limits); err != nil {
+		return nil, fmt.Errorf("set the child's limits: %w", err)
+	}
+	if err := send(k.launcher, pl, streams...); err != nil {
+		return nil, fmt.Errorf("the launcher ended before it had its plan: %w", err)
+	}
+	var confined, failed startReport
+	handles, err := receive(k.launcher, &confined)
+	if err != nil {
+		return nil, fmt.Errorf("the launcher ended before it started the program: %w", err)
+	}
+	if confined.Error != "" {
+		return nil, confined.err()
+	}
+	useHandles(pl, handles, m)
+	_, _ = receive(k.launcher, &failed) // a successful exec closes the socket instead
+	return m, failed.err()
+}
+
+// supervise returns when the tree should be killed. It returns an error if the tree passed a limit.
+func (k *keeper) supervise(m *monitor) error {
+	ended := k.exited
+	for {
+		select {
+		case <-ended:
+			return m.lastCheck(!k.alone)
+		case <-k.disconnected:
+			return nil
+		case <-k.term:
+			if ended == k.exited {
+				k.signal(syscall.SIGTERM)
+			}
+			ended = k.empty
+		case <-m.due():
+			if err := m.check(); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 // waitForChildren reaps the program and every orphan that the keeper adopts.
@@ -124,9 +197,11 @@ func (k *keeper) waitForChildren() {
 		if err != nil && err != syscall.EINTR {
 			return
 		}
-		if running && pid == k.child {
+		if running && pid == k.child.PID {
 			running = false
 			k.exitCode = exitCode(status)
+			_, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
+			k.alone = adoptsOrphans && err == syscall.ECHILD
 			close(k.exited)
 		}
 	}
@@ -134,6 +209,9 @@ func (k *keeper) waitForChildren() {
 
 // killTree kills the tree and waits for it to be gone.
 func (k *keeper) killTree() {
+	if k.child.PID == 0 || wake.IsClosed(k.exited) && k.alone {
+		return
+	}
 	limit := time.After(killTimeout)
 	for {
 		k.signal(syscall.SIGKILL)
@@ -148,11 +226,11 @@ func (k *keeper) killTree() {
 }
 
 func (k *keeper) signal(sig syscall.Signal) {
-	if k.isolated && os.Getpid() == 1 {
+	if k.Isolated && os.Getpid() == 1 {
 		_ = syscall.Kill(-1, sig) // every other process in the keeper's PID namespace
 		return
 	}
-	signalTree(os.Getpid(), k.child, sig)
+	signalTree(os.Getpid(), k.child.PID, sig)
 }
 
 func exitCode(status syscall.WaitStatus) int {

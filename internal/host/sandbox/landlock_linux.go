@@ -4,8 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
@@ -51,22 +49,20 @@ func applyLandlock(pl plan, abi int) (err error) {
 	defer func() { _ = unix.Close(r.fd) }()
 
 	errs := []error{
-		r.allow("/proc", rightsRead, nil),
-		r.allowPorts(pl.Connect, ll.AccessNetConnectTCP),
+		r.allow("/proc", rightsRead),
 		r.allowPorts(pl.Listen, ll.AccessNetBindTCP),
 	}
+	if !pl.KeeperConnects {
+		errs = append(errs, r.allowPorts(pl.Connect, ll.AccessNetConnectTCP))
+	}
 	for _, device := range devices {
-		errs = append(errs, r.allow(device, rightsFile, nil))
+		errs = append(errs, r.allow(device, rightsFile))
 	}
 	if pl.Isolated {
-		errs = append(errs, r.allow(sharedMemory, rightsWrite, nil))
+		errs = append(errs, r.allow(sharedMemory, rightsWrite), r.allow(pl.Temp, rightsWrite)) // its rule holds at /tmp too
 	}
 	for _, g := range pl.Grants {
-		rights := uint64(rightsRead)
-		if g.Write {
-			rights = rightsWrite
-		}
-		errs = append(errs, r.allow(g.Path, rights, g.Except))
+		errs = append(errs, r.allowGrant(g))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
@@ -91,30 +87,23 @@ func handledAccess(pl plan, abi int) ll.RulesetAttr {
 	return attr
 }
 
-// allow grants rights to a path, except for the given paths beneath it. Landlock has no deny rules,
-// so a folder that contains an exception is granted entry by entry. The child cannot list such a
-// folder, or open entries that are added later.
-func (r ruleset) allow(path string, rights uint64, except []string) error {
-	except = pathsWithin(path, except)
-	if len(except) == 0 {
-		return r.allowWhole(path, rights)
+// allowGrant allows a grant. Landlock has no deny rules, so a folder that contains an exception is
+// granted entry by entry. The child cannot list such a folder, or open entries that are added later.
+func (r ruleset) allowGrant(g grant) error {
+	rights := uint64(rightsRead)
+	if g.Write {
+		rights = rightsWrite
 	}
-	if slices.Contains(except, path) {
-		return nil
-	}
-	entries, _ := os.ReadDir(path) // a folder that cannot be listed stays denied
-	for _, entry := range entries {
-		if entry.Type() == fs.ModeSymlink {
-			continue // Landlock checks a link's target
-		}
-		if err := r.allow(filepath.Join(path, entry.Name()), rights, except); err != nil {
+	paths, _ := g.split() // Landlock checks a link's target
+	for _, path := range paths {
+		if err := r.allow(path, rights); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r ruleset) allowWhole(path string, rights uint64) error {
+func (r ruleset) allow(path string, rights uint64) error {
 	fd, isDir, err := openPath(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return nil // the child could not open it even with a rule

@@ -56,8 +56,8 @@ type fixture struct {
 func forEachMode(t *testing.T, modes []mode, test func(b *fixture)) {
 	for _, m := range modes {
 		t.Run(string(m), func(t *testing.T) {
-			if m != off && runtime.GOOS != "linux" {
-				t.Skip("only Linux can confine")
+			if m == isolated && runtime.GOOS != "linux" {
+				t.Skip("only Linux has namespaces")
 			}
 			s := sandbox.Support()
 			skipUnless(t, m == off || s.Files && (m == noNamespaces || s.Isolated), s.String())
@@ -132,7 +132,7 @@ func (b *fixture) wantSuccess(argv []string) string {
 func (b *fixture) wantDenied(argv []string) {
 	b.Helper()
 	out, code := b.run(argv)
-	for _, refusal := range []string{"denied", "not permitted", "no such", "nonexistent", "read-only", "refused", "cross-device"} {
+	for _, refusal := range []string{"denied", "not permitted", "no such", "nonexistent", "read-only", "refused", "cross-device", "busy"} {
 		if code != 0 && strings.Contains(strings.ToLower(out), refusal) {
 			return
 		}

@@ -12,8 +12,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sharedMemory is a private tmpfs for an isolated child. Any other child is denied access to it.
-const sharedMemory = "/dev/shm"
+const (
+	// sharedMemory is a private tmpfs for an isolated child. Any other child is denied access to it.
+	sharedMemory = "/dev/shm"
+	// newRoot is where the launcher builds the child's root. It exists on every host, and no grant
+	// needs what it covers.
+	newRoot = "/proc"
+	// staging is a folder of the new root that the child cannot reach, because its /proc covers it.
+	staging = newRoot + "/proc"
+	// parentMode is the mode of the folders that only lead to a grant. The child cannot list them.
+	parentMode = 0o311
+)
 
 var streamLinks = []link{
 	{"/dev/fd", "/proc/self/fd"},
@@ -30,78 +39,125 @@ type mount struct {
 	write bool
 }
 
-// enterMountView switches to a new root that contains only the granted paths, each at its usual
-// location. The new root is built on a tmpfs over the child's home, which is safe to cover once
-// copyMounts has bound it.
+// enterMountView switches the calling thread to a new root that contains only the granted paths, each
+// at its usual location.
 func enterMountView(pl plan) error {
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return os.NewSyscallError("mount", err)
 	}
-	mounts, err := copyMounts(pl.Grants)
+	if err := mountNew("tmpfs", newRoot, 0, ""); err != nil {
+		return err
+	}
+	if err := protectPaths(pl); err != nil {
+		return err
+	}
+	if err := mountGrants(pl); err != nil {
+		return err
+	}
+	if err := mountNew("proc", newRoot+"/proc", unix.MS_RDONLY|unix.MS_NOEXEC, ""); err != nil {
+		return err
+	}
+	return pivotRoot(newRoot)
+}
+
+// mountGrants fills the new root, and makes it read-only.
+func mountGrants(pl plan) error {
+	grants := pl.Grants
+	ownTemp := hasOwnTemp(grants)
+	if ownTemp {
+		grants = splitUnderTemp(grants)
+	}
+	mounts, err := copyMounts(grants, pl.Masked)
 	if err != nil {
 		return err
 	}
-	root := pl.Home
-	if err := mountNew("tmpfs", root, 0); err != nil {
+	if err := makeMountPoints(grants, mounts); err != nil {
 		return err
 	}
-	if err := makeMountPoints(root, pl.Grants, mounts); err != nil {
+	if err := mountNew("tmpfs", newRoot+sharedMemory, 0, fmt.Sprint("size=", pl.Limits.sharedMemorySize())); err != nil {
 		return err
 	}
-	if err := mountNew("tmpfs", root+sharedMemory, 0); err != nil {
-		return err
+	if err := unix.MountSetattr(unix.AT_FDCWD, newRoot, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		return os.NewSyscallError("mount_setattr", err)
 	}
 	for _, m := range mounts {
-		if err := unix.MoveMount(m.fd, "", unix.AT_FDCWD, root+m.path, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
-			return fmt.Errorf("mount %s: %w", m.path, err)
+		if err := m.attach(unix.AT_FDCWD, filepath.Join(newRoot, m.path)); err != nil {
+			return err
 		}
 	}
-	if err := mountNew("proc", root+"/proc", unix.MS_RDONLY|unix.MS_NOEXEC); err != nil {
-		return err
+	if ownTemp {
+		return mountTemp(pl.Temp)
 	}
-	return pivotRoot(root)
+	return nil
 }
 
 // copyMounts makes a detached bind mount of each grant and device, outermost first. It skips paths
-// that an outer mount already provides.
-func copyMounts(grants []grant) (mounts []mount, err error) {
+// that an outer mount already provides, and those that a mask covers.
+func copyMounts(grants []grant, masked []string) (mounts []mount, err error) {
 	grants = slices.Clone(grants)
 	for _, device := range slices.DeleteFunc(slices.Clone(devices), func(d string) bool { return !exists(d) }) {
 		grants = append(grants, grant{resolvedPath: resolvedPath{Path: device}}) // a read-only mount still lets a device be written
 	}
 	slices.SortStableFunc(grants, func(a, b grant) int { return cmp.Compare(a.Path, b.Path) })
 	for _, g := range grants {
-		if slices.ContainsFunc(mounts, func(m mount) bool { return isWithin(g.Path, m.path) && (m.write || !g.Write) }) {
+		provided := slices.ContainsFunc(mounts, func(m mount) bool { return isWithin(g.Path, m.path) && (m.write || !g.Write) })
+		if provided || isWithin(g.Path, newRoot) || isWithinAny(filepath.Dir(g.Path), masked) {
 			continue
 		}
-		m, err := copyMount(g)
+		m, err := copyMount(g.Path, g.Write)
 		if err != nil {
-			return nil, fmt.Errorf("mount %s: %w", g.Path, err)
+			return nil, err
 		}
 		mounts = append(mounts, m)
 	}
 	return mounts, nil
 }
 
-func copyMount(g grant) (mount, error) {
-	source, isDir, err := openPath(g.Path)
+// copyMount makes a detached bind mount of a path, with the mounts beneath it. Unless write is set,
+// they are all read-only.
+func copyMount(path string, write bool) (mount, error) {
+	source, isDir, err := openPathAt(unix.AT_FDCWD, path, unix.O_NOFOLLOW)
 	if err != nil {
 		return mount{}, err
 	}
 	defer func() { _ = unix.Close(source) }()
 	const whole = unix.AT_EMPTY_PATH | unix.AT_RECURSIVE
 	fd, err := unix.OpenTree(source, "", whole|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
-	if err == nil && !g.Write {
+	if err == nil && !write {
 		err = unix.MountSetattr(fd, "", whole, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 	}
-	return mount{g.Path, fd, isDir, g.Write}, err
+	if err != nil {
+		return mount{}, fmt.Errorf("mount %s: %w", path, err)
+	}
+	return mount{path, fd, isDir, write}, nil
 }
 
-// makeMountPoints creates the mount points under root, and the symbolic links that the grants'
-// names go through. Nothing is mounted there yet, so it cannot touch the host's files.
-func makeMountPoints(root string, grants []grant, mounts []mount) error {
+// attach mounts m on a path that is relative to the folder dir, and closes it. It follows no link.
+func (m mount) attach(dir int, path string) error {
+	defer func() { _ = unix.Close(m.fd) }()
+	target, _, err := openPathAt(dir, path, unix.O_NOFOLLOW)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = unix.Close(target) }()
+	if err := unix.MoveMount(m.fd, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
+		return fmt.Errorf("mount on %s: %w", path, err)
+	}
+	return nil
+}
+
+// makeMountPoints creates the mount points in the new root, and the symbolic links that the grants'
+// names go through. No grant is mounted there yet, and the links come last, so it cannot touch the
+// host's files.
+func makeMountPoints(grants []grant, mounts []mount) error {
+	if err := errors.Join(os.MkdirAll(newRoot+tempPath, 0o755), os.MkdirAll(staging, 0o755), os.MkdirAll(newRoot+sharedMemory, 0o755)); err != nil {
+		return err
+	}
 	for _, m := range mounts {
-		if err := makeMountPoint(root+m.path, m.isDir); err != nil {
+		if err := makeMountPoint(newRoot+m.path, m.isDir); err != nil {
 			return err
 		}
 	}
@@ -110,10 +166,15 @@ func makeMountPoints(root string, grants []grant, mounts []mount) error {
 		links = append(links, g.Links...)
 	}
 	for _, l := range links {
-		if err := os.MkdirAll(filepath.Dir(root+l.Path), 0o755); err != nil {
+		if err := os.MkdirAll(filepath.Dir(newRoot+l.Path), parentMode); err != nil {
 			return err
 		}
-		if err := os.Symlink(l.Target, root+l.Path); err != nil && !errors.Is(err, fs.ErrExist) {
+	}
+	for _, l := range links {
+		if l.Path == tempPath {
+			_ = os.Remove(newRoot + tempPath)
+		}
+		if err := os.Symlink(l.Target, newRoot+l.Path); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
@@ -122,25 +183,22 @@ func makeMountPoints(root string, grants []grant, mounts []mount) error {
 
 func makeMountPoint(path string, isDir bool) error {
 	if isDir {
-		return os.MkdirAll(path, 0o755)
+		return os.MkdirAll(path, parentMode)
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), parentMode); err != nil {
 		return err
 	}
 	return os.WriteFile(path, nil, 0o644)
 }
 
-func mountNew(kind, path string, flags uintptr) error {
-	if err := os.MkdirAll(path, 0o755); err != nil {
-		return err
-	}
-	if err := unix.Mount(kind, path, kind, flags|unix.MS_NOSUID|unix.MS_NODEV, ""); err != nil {
+func mountNew(kind, path string, flags uintptr, options string) error {
+	if err := unix.Mount(kind, path, kind, flags|unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
 		return fmt.Errorf("mount %s: %w", kind, err)
 	}
 	return nil
 }
 
-// pivotRoot makes root the read-only root of the file system, and detaches the old root.
+// pivotRoot makes root the root of the file system, and detaches the old root.
 func pivotRoot(root string) error {
 	if err := os.Chdir(root); err != nil {
 		return err
@@ -148,8 +206,5 @@ func pivotRoot(root string) error {
 	if err := unix.PivotRoot(".", "."); err != nil {
 		return os.NewSyscallError("pivot_root", err)
 	}
-	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
-		return os.NewSyscallError("umount", err)
-	}
-	return os.NewSyscallError("mount_setattr", unix.MountSetattr(unix.AT_FDCWD, "/", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
+	return os.NewSyscallError("umount", unix.Unmount(".", unix.MNT_DETACH))
 }

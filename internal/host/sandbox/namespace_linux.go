@@ -10,27 +10,19 @@ import (
 // keeperAttr puts the keeper in a new session, without a terminal. An isolated keeper also gets all
 // of the child's namespaces except the mount namespace, because it must be able to remove the home.
 // The user and group ids are mapped to themselves.
-func keeperAttr(pl plan) *syscall.SysProcAttr {
+func keeperAttr(kind keeperKind) *syscall.SysProcAttr {
 	attr := &syscall.SysProcAttr{Setsid: true}
-	if !pl.Isolated {
+	if !kind.Isolated {
 		return attr
 	}
 	attr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
-	if !pl.Network {
+	if kind.OwnNetwork {
 		attr.Cloneflags |= unix.CLONE_NEWNET
 	}
 	uid, gid := os.Geteuid(), os.Getegid()
 	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
 	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
 	attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE}
-	return attr
-}
-
-func launcherAttr(pl plan) *syscall.SysProcAttr {
-	attr := &syscall.SysProcAttr{Setpgid: true}
-	if pl.Isolated {
-		attr.Cloneflags = unix.CLONE_NEWNS
-	}
 	return attr
 }
 

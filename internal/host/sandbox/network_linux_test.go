@@ -3,8 +3,11 @@ package sandbox_test
 import (
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 
 	"reins/internal/host/sandbox"
@@ -53,8 +56,8 @@ func TestOnlyConnectPortsAreReached(t *testing.T) {
 		b.Connect = []int{port(bridge)}
 		b.wantSuccess(send(bridge))
 		b.wantDenied(send(udp))
-		skipUnless(b.T, b.mode == isolated || sandbox.LimitsTCP(), "Landlock cannot limit TCP before Linux 6.7")
 		b.wantDenied(send(other))
+		b.wantDenied(send(echoServer(b.T, "tcp", "127.0.0.2:"+strconv.Itoa(port(bridge)))))
 	})
 }
 
@@ -114,4 +117,32 @@ func TestTheHostReachesAListenPort(t *testing.T) {
 		expect.OK(b.T, err)
 		expect.OK(b.T, l.Close())
 	})
+}
+
+func TestRealClientsReachAConnectPort(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.URL.Path, "/HEAD") {
+			_, _ = io.WriteString(w, strings.Repeat("a", 40)+"\trefs/heads/reached\n") // a list of branches, for git
+		}
+	}))
+	defer server.Close()
+	for _, client := range [][]string{
+		{"curl", "-sS", server.URL},
+		{"git", "ls-remote", server.URL + "/repo"},
+		{"node", "-e", `Promise.all(Array.from({length: 20}, () => fetch(process.argv[1]).then(r => r.text()))).then(console.log)`, server.URL},
+		{"python3", "-c", `import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read(), u.urlopen(sys.argv[1], timeout=60).read())`, server.URL},
+		// Java connects like this.
+		{"python3", "-c", `import socket, sys; s = socket.socket(socket.AF_INET6); s.connect(("::ffff:127.0.0.1", int(sys.argv[1])))
+s.send(b"GET / HTTP/1.0\r\n\r\n"); print(s.makefile().read())`, strconv.Itoa(port(server.Listener.Addr()))},
+	} {
+		t.Run(client[0], func(t *testing.T) {
+			forEachMode(t, confined, func(b *fixture) {
+				b.requireProgram(client[0])
+				b.Connect = []int{port(server.Listener.Addr())}
+				if out := b.wantSuccess(client); !strings.Contains(out, "reached") {
+					b.Error(out)
+				}
+			})
+		})
+	}
 }

@@ -83,7 +83,41 @@ func (r resolvedPath) linkIn(folders []resolvedPath) (path string, ok bool) {
 
 // isWithin reports whether path is folder or is beneath it. Both paths must be clean.
 func isWithin(path, folder string) bool {
-	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
+	rest, ok := strings.CutPrefix(path, folder)
+	return ok && (rest == "" || rest[0] == '/' || folder == "/")
+}
+
+// isWithinAny reports whether path is one of the folders or is beneath one.
+func isWithinAny(path string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return isWithin(path, folder) })
+}
+
+// relativeTo returns a path that is beneath folder, relative to that folder.
+func relativeTo(folder, path string) string {
+	return strings.TrimPrefix(path[len(folder):], "/")
+}
+
+// outermost returns the paths that are not beneath another of them, sorted.
+func outermost(paths []string) (outer []string) {
+	kept := map[string]bool{}
+	for _, path := range slices.Sorted(slices.Values(paths)) {
+		above := path
+		for above != "/" && !kept[above] {
+			above = filepath.Dir(above)
+		}
+		if !kept[above] {
+			kept[path] = true
+			outer = append(outer, path)
+		}
+	}
+	return outer
+}
+
+func pathsOf(resolved []resolvedPath) (paths []string) {
+	for _, r := range resolved {
+		paths = append(paths, r.Path)
+	}
+	return paths
 }
 
 func exists(path string) bool {

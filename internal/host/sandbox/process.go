@@ -1,22 +1,20 @@
 package sandbox
 
 import (
-	"io"
-	"net"
+	"errors"
 	"os"
-	"os/exec"
+	"slices"
 	"syscall"
 	"time"
-)
 
-// outputTimeout limits the wait for output after the keeper has exited. A process that escaped the
-// keeper could hold the pipes open forever.
-const outputTimeout = 10 * time.Second
+	"reins/internal/base/wake"
+)
 
 // Process is a running child, with all its descendants.
 type Process struct {
-	keeper  *exec.Cmd
-	control *net.UnixConn
+	keeper  *keeperProcess
+	streams streams
+	exit    exitReport // set before done is closed
 	done    chan struct{}
 }
 
@@ -28,34 +26,37 @@ func Start(c Command, p Profile) (*Process, error) {
 	if err := p.Check(); err != nil {
 		return nil, err
 	}
-	return start(c, p, !p.Off && Support().Isolated)
+	var m method
+	if !p.Off {
+		if err := Support().check(); err != nil {
+			return nil, err
+		}
+		m = support().method
+	}
+	process, err := start(c, p, m)
+	if err == nil {
+		addSpare(m.keeperKind(p))
+	}
+	return process, err
 }
 
-func start(c Command, p Profile, isolated bool) (*Process, error) {
-	home, err := makeHome()
+func start(c Command, profile Profile, m method) (*Process, error) {
+	pl, err := newPlan(c, profile, m)
 	if err != nil {
 		return nil, err
 	}
-	pl, err := newPlan(c, p, home, isolated)
-	if err != nil {
-		removeHome(home)
-		return nil, err
-	}
-	return startPlan(c, pl)
-}
-
-// startPlan starts the keeper. It is responsible for removing the plan's home, even if it fails.
-func startPlan(c Command, pl plan) (*Process, error) {
 	p := &Process{done: make(chan struct{})}
-	if err := p.startKeeper(c, pl); err != nil {
-		removeHome(pl.Home)
+	report, listeners, err := p.launch(c, profile, pl)
+	if err != nil {
+		p.streams.close()
+		pl.removeScratch()
 		return nil, err
 	}
-	child, listeners, err := receiveReport(p.control)
+	record := pidRecord{processID: report.Child, Home: pl.Scratch}
 	if pl.Isolated {
-		child = identify(p.keeper.Process.Pid) // killing the keeper ends its whole PID namespace
+		record.processID = identify(p.keeper.cmd.Process.Pid) // killing the keeper ends its whole PID namespace
 	}
-	record := pidRecord{processID: child, Home: pl.Home}
+	err = report.err()
 	if err == nil {
 		err = record.save(c.PIDFile)
 	}
@@ -64,52 +65,55 @@ func startPlan(c Command, pl plan) (*Process, error) {
 		p.Stop(0)
 		return nil, err
 	}
+	p.streams.copyInput(c.Stdin)
 	return p, nil
 }
 
-func (p *Process) startKeeper(c Command, pl plan) (err error) {
-	p.keeper = reexec(keeperRole, keeperAttr(pl))
-	p.keeper.Stdout, p.keeper.Stderr = c.Stdout, c.Stderr
-	p.keeper.WaitDelay = outputTimeout
+// launch has the spare keeper run the plan, or a new keeper if there is no spare or it has died. It
+// returns the keeper's report, and the listeners that came with it.
+func (p *Process) launch(c Command, profile Profile, pl plan) (report startReport, listeners []*os.File, err error) {
+	if err := p.streams.open(c); err != nil {
+		return report, nil, err
+	}
+	defer closeAll(p.streams.opened)
+	files := p.streams.child
 	if pl.Isolated {
-		p.keeper.ExtraFiles, err = listenAll(pl.Listen)
+		onHost, err := listenAll(pl.Listen)
 		if err != nil {
-			return err
+			return report, nil, err
 		}
-		defer closeAll(p.keeper.ExtraFiles)
+		defer closeAll(onHost)
+		files = slices.Concat(files, onHost)
 	}
-	// Copy Stdin by hand unless it is a file, because Cmd.Wait would wait for the reader to end.
-	var input io.WriteCloser
-	if file, ok := c.Stdin.(*os.File); ok {
-		p.keeper.Stdin = file
-	} else if c.Stdin != nil {
-		input, err = p.keeper.StdinPipe()
-		if err != nil {
-			return err
+	kind := pl.keeperKind(profile)
+	p.keeper = takeSpare(kind)
+	if p.keeper != nil {
+		report, listeners, err = p.keeper.run(pl, profile, files)
+		// Both errors mean that the keeper never read the plan, so the program cannot run twice.
+		if !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
+			return report, listeners, err
 		}
 	}
-	p.control, err = spawn(p.keeper, pl)
-	if err == nil && input != nil {
-		go func() {
-			_, _ = io.Copy(input, c.Stdin)
-			_ = input.Close()
-		}()
+	p.keeper, err = startKeeper(kind)
+	if err != nil {
+		return report, nil, err
 	}
-	return err
+	return p.keeper.run(pl, profile, files)
 }
 
-// watch relays the Connect ports until the keeper exits, and then cleans up.
+// watch relays the Connect ports until the tree has ended, and then cleans up.
 func (p *Process) watch(record pidRecord, pidFile string, listeners []*os.File) {
 	defer close(p.done)
 	stopRelays := relayAll(listeners)
-	_, _ = io.Copy(io.Discard, p.control)
-	_ = p.control.Close()
-	if record.PID != p.keeper.Process.Pid {
-		record.kill() // finds the program only if the keeper was killed
+	if _, err := receive(p.keeper.control, &p.exit); err == nil {
+		go p.keeper.release()
+	} else { // the keeper was killed
+		record.kill()
+		p.exit.Code = exitCode(p.keeper.release().Sys().(syscall.WaitStatus))
+		removeHome(record.Home)
 	}
-	_ = p.keeper.Wait()
+	p.streams.close()
 	stopRelays()
-	removeHome(record.Home)
 	if pidFile != "" {
 		_ = os.Remove(pidFile)
 	}
@@ -123,18 +127,28 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 // the number of the signal that ended it.
 func (p *Process) ExitCode() int {
 	<-p.done
-	return exitCode(p.keeper.ProcessState.Sys().(syscall.WaitStatus))
+	return p.exit.Code
+}
+
+// Exceeded returns an error that names the limit that the child passed, and the setting that raises
+// it. It returns nil if the child kept to its limits, or is not Done. A child that passed a limit
+// just before it ended by itself keeps its own exit code.
+func (p *Process) Exceeded() error {
+	if !wake.IsClosed(p.done) || p.exit.Exceeded == "" {
+		return nil
+	}
+	return errors.New(p.exit.Exceeded)
 }
 
 // Stop sends SIGTERM to the tree, and SIGKILL to what is left of it after
 // grace. It returns when Done is closed, and may be called any number of times.
 func (p *Process) Stop(grace time.Duration) {
-	_ = p.keeper.Process.Signal(syscall.SIGTERM)
+	_ = p.keeper.cmd.Process.Signal(syscall.SIGTERM)
 	select {
 	case <-p.done:
 	case <-time.After(grace):
-		_ = p.control.CloseWrite()
-		_ = p.keeper.Process.Signal(syscall.SIGCONT) // a child may have sent the keeper SIGSTOP
+		_ = p.keeper.control.CloseWrite()
+		_ = p.keeper.cmd.Process.Signal(syscall.SIGCONT) // a child may have sent the keeper SIGSTOP
 		<-p.done
 	}
 }

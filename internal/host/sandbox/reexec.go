@@ -12,11 +12,13 @@ import (
 )
 
 // A re-executed Reins reads its role from argv[0]. Its first extra descriptor is the control
-// socket, on which its parent sends the plan.
+// socket, on which its parent sends the plan. The proof's child is started as any program is, and so
+// is told by its only argument.
 const (
-	keeperRole   = "reins-keeper"
-	launcherRole = "reins-launcher"
-	controlFD    = 3
+	keeperRole    = "reins-keeper"
+	launcherRole  = "reins-launcher"
+	proofArgument = "--reins-sandbox-proof"
+	controlFD     = 3
 )
 
 // exitFailed is the status of a keeper or launcher that ran no program.
@@ -29,32 +31,34 @@ var mainCalled atomic.Bool
 // starts a child. In a process re-executed by this package it never returns.
 func Main() {
 	mainCalled.Store(true)
-	var runRole func(plan, *net.UnixConn) int
-	switch os.Args[0] {
-	case keeperRole:
+	var runRole func(*net.UnixConn) int
+	switch {
+	case os.Args[0] == keeperRole:
 		runRole = runKeeper
-	case launcherRole:
+	case os.Args[0] == launcherRole:
 		runRole = runLauncher
+	case len(os.Args) == 2 && os.Args[1] == proofArgument:
+		syscall.Exit(runAttempts())
 	default:
 		return
 	}
-	var pl plan
 	control, err := fileToConn(os.NewFile(controlFD, "control"))
-	if err != nil || json.NewDecoder(control).Decode(&pl) != nil {
+	if err != nil {
 		syscall.Exit(exitFailed)
 	}
+	_, _ = json.Marshal(plan{}) // package json studies a type at first use, which a spare has time for
 	// Unlike os.Exit, syscall.Exit runs no exit hooks, which could write to the child's output.
-	syscall.Exit(runRole(pl, control))
+	syscall.Exit(runRole(control))
 }
 
-// reexec returns a command that runs this binary in a role. The environment is empty, so that
-// neither Reins's secrets nor the child's variables reach the process.
+// reexec returns a command that runs this binary in a role. Neither Reins's secrets nor the child's
+// variables reach the process. GOMAXPROCS keeps its threads few on a large machine.
 func reexec(role string, attr *syscall.SysProcAttr) *exec.Cmd {
-	return &exec.Cmd{Path: selfPath(), Args: []string{role}, Env: []string{}, Dir: "/", SysProcAttr: attr}
+	return &exec.Cmd{Path: selfPath(), Args: []string{role}, Env: []string{"GOMAXPROCS=2"}, Dir: "/", SysProcAttr: attr}
 }
 
-// spawn starts a command from reexec, sends it the plan, and returns the control socket.
-func spawn(cmd *exec.Cmd, pl plan) (*net.UnixConn, error) {
+// spawn starts a command from reexec, and returns the control socket.
+func spawn(cmd *exec.Cmd) (*net.UnixConn, error) {
 	if !mainCalled.Load() {
 		return nil, errors.New("sandbox.Main was not called: call it first in main or TestMain")
 	}
@@ -67,16 +71,13 @@ func spawn(cmd *exec.Cmd, pl plan) (*net.UnixConn, error) {
 		_ = far.Close()
 		return nil, err
 	}
-	cmd.ExtraFiles = append([]*os.File{far}, cmd.ExtraFiles...)
+	cmd.ExtraFiles = []*os.File{far}
 	err = cmd.Start()
 	_ = far.Close()
 	if err != nil {
 		_ = control.Close()
 		return nil, fmt.Errorf("start %s: %w", cmd.Args[0], err)
 	}
-	// The write fails only if the process has exited, which the next read reports.
-	text, _ := json.Marshal(pl)
-	_, _ = control.Write(text)
 	return control, nil
 }
 

@@ -17,13 +17,14 @@ type seccompRule struct {
 	arg     uint32
 	mask    uint32
 	allowed []uint32
+	notify  bool // the keeper answers the call, in place of errno
 }
 
 // unimplemented makes a system call fail with ENOSYS, so that programs fall back to something else.
 func unimplemented(call uint32) seccompRule { return seccompRule{call: call, errno: unix.ENOSYS} }
 
 func allowOnly(call, arg, mask uint32, allowed ...uint32) seccompRule {
-	return seccompRule{call, unix.EACCES, arg, mask, allowed}
+	return seccompRule{call: call, errno: unix.EACCES, arg: arg, mask: mask, allowed: allowed}
 }
 
 // seccompRules returns the rules that deny what Landlock and the namespaces leave open under a
@@ -36,6 +37,22 @@ func seccompRules(pl plan, abi int) []seccompRule {
 	all := []seccompRule{
 		unimplemented(unix.SYS_IO_URING_SETUP), // io_uring operations bypass seccomp
 		unimplemented(unix.SYS_KEYCTL), unimplemented(unix.SYS_ADD_KEY), unimplemented(unix.SYS_REQUEST_KEY),
+		// In a user namespace of its own, a child could get a view without the mounts that protect paths.
+		{call: unix.SYS_UNSHARE, errno: unix.EPERM, mask: unix.CLONE_NEWUSER, allowed: []uint32{0}},
+		{call: unix.SYS_CLONE, errno: unix.EPERM, mask: unix.CLONE_NEWUSER, allowed: []uint32{0}},
+		unimplemented(unix.SYS_CLONE3), // seccomp cannot read its flags
+		{call: unix.SYS_SETNS, errno: unix.EPERM},
+		// Allocating without writing would fill a disk faster than the keeper can notice.
+		{call: unix.SYS_FALLOCATE, errno: unix.EOPNOTSUPP, arg: 1, mask: unix.FALLOC_FL_PUNCH_HOLE, allowed: []uint32{unix.FALLOC_FL_PUNCH_HOLE}},
+	}
+	if !pl.Isolated {
+		all = append(all,
+			allowOnly(unix.SYS_PRLIMIT64, 0, whole, 0), // lowering the keeper's limits would disable it
+			// A listener of the child's own could let through the calls that the keeper answers.
+			allowOnly(unix.SYS_SECCOMP, 1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, 0))
+	}
+	if pl.KeeperConnects {
+		all = append(all, seccompRule{call: unix.SYS_CONNECT, notify: true})
 	}
 	var families []uint32
 	if pl.Isolated || pl.Network || len(pl.Connect)+len(pl.Listen) > 0 {
@@ -106,16 +123,29 @@ func compileFilter(rules []seccompRule) []unix.SockFilter {
 		for i, value := range r.allowed {
 			filter = append(filter, unix.SockFilter{Code: opEqual, K: value, Jt: n - uint8(i)})
 		}
-		filter = append(filter, unix.SockFilter{Code: opReturn, K: unix.SECCOMP_RET_ERRNO | uint32(r.errno)})
+		action := unix.SECCOMP_RET_ERRNO | uint32(r.errno)
+		if r.notify {
+			action = unix.SECCOMP_RET_USER_NOTIF
+		}
+		filter = append(filter, unix.SockFilter{Code: opReturn, K: action})
 	}
 	return append(filter, unix.SockFilter{Code: opReturn, K: unix.SECCOMP_RET_ALLOW})
 }
 
-func applySeccomp(rules []seccompRule) error {
+// applySeccomp installs the rules. With listen, it returns the file on which the keeper is notified.
+func applySeccomp(rules []seccompRule, listen bool) (listener *os.File, err error) {
+	var flags uintptr
+	if listen {
+		flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+	}
 	filter := compileFilter(rules)
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return os.NewSyscallError("seccomp", errno)
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
+		return nil, os.NewSyscallError("seccomp", errno)
 	}
-	return nil
+	if listen {
+		listener = os.NewFile(fd, "seccomp")
+	}
+	return listener, nil
 }

@@ -1,27 +1,57 @@
 package sandbox
 
 import (
+	"crypto/rand"
+	"net/netip"
+	"os"
 	"runtime"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
-func probe() Protections {
+// probe returns the first method that passes the proof.
+func probe() proven {
 	abi := landlockABI()
 	switch {
 	case auditArch() == 0:
-		return Protections{Reason: "Reins cannot confine programs on " + runtime.GOARCH}
+		return unconfined("Reins cannot confine programs on " + runtime.GOARCH)
 	case abi == 0:
-		return Protections{Reason: "the kernel lacks Landlock, which needs Linux 5.13 and landlock among its lsm= options"}
+		return unconfined("the kernel lacks Landlock, which needs Linux 5.13 and landlock among its lsm= options")
 	}
-	err := tryNamespaces()
-	if err == nil {
-		return Protections{Files: true, TCP: true, OtherNetwork: true, Processes: true, Isolated: true}
+	isolated := prove(method{Isolated: true}, true)
+	if isolated.Files {
+		return isolated
 	}
-	cause := "Reins is not allowed user namespaces here: " + strings.TrimSuffix(err.Error(), "; "+adviceOff)
+	cause := "Reins cannot use user namespaces here (" + isolated.Reason + "): " + namespaceAdvice(os.ReadFile)
 	if abi < abiTruncate {
-		return Protections{Reason: "the kernel is older than Linux 6.2, and " + cause}
+		return unconfined("the kernel is older than Linux 6.2, and " + cause)
 	}
-	return Protections{Files: true, TCP: abi >= abiTCP, OtherNetwork: true, Processes: abi >= abiScope, Reason: cause}
+	found := prove(method{KeeperConnects: true}, false)
+	if !found.connects { // as when the keeper may not read its children's memory
+		found = prove(method{}, false)
+	}
+	found.Reason = joinReasons(found.Reason, cause)
+	return found
+}
+
+// namespaceAdvice says how to allow user namespaces on the machine whose files readFile reads.
+func namespaceAdvice(readFile func(string) ([]byte, error)) string {
+	has := func(path, value string) bool {
+		text, err := readFile(path)
+		return err == nil && strings.TrimSpace(string(text)) == value
+	}
+	switch {
+	case has("/.dockerenv", ""):
+		return "start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
+	case has("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1"):
+		return "give reins an AppArmor profile with the rule `userns,`, or set the sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+	case has("/proc/sys/kernel/unprivileged_userns_clone", "0"):
+		return "set the sysctl kernel.unprivileged_userns_clone=1"
+	case has("/proc/sys/user/max_user_namespaces", "0"):
+		return "raise the sysctl user.max_user_namespaces"
+	}
+	return "let its container or service create them, and mount /proc in them"
 }
 
 // checkMachine fails if this machine has no sandbox. It avoids the cost of Support if Landlock
@@ -33,18 +63,42 @@ func checkMachine() error {
 	return Support().check()
 }
 
-// tryNamespaces performs a whole isolated start, because some systems allow creating a namespace
-// and then refuse operations inside it.
-func tryNamespaces() error {
-	home, err := makeHome()
+// systemAttempts returns the ways out that only Linux has. address is a forbidden TCP server's.
+func systemAttempts(p *proof, address string) []attempt {
+	return []attempt{
+		{claim: claimTCP, what: "use MPTCP", Action: actionMPTCP, Target: address},
+		{claim: claimTCP, what: "use TCP Fast Open", Action: actionFastOpen, Target: address},
+		{claim: claimOtherNetwork, what: "reach an abstract Unix socket", Action: actionUnix, Target: p.serve("unix", "@reins-"+rand.Text())},
+	}
+}
+
+const (
+	actionMPTCP    action = "mptcp"
+	actionFastOpen action = "fast open"
+)
+
+var systemActions = map[action]func(target string) error{
+	actionMPTCP: func(target string) error { return greetRaw(target, unix.IPPROTO_MPTCP, unix.Connect) },
+	actionFastOpen: func(target string) error {
+		return greetRaw(target, 0, func(fd int, to unix.Sockaddr) error { return unix.Sendto(fd, []byte{0}, unix.MSG_FASTOPEN, to) })
+	},
+}
+
+// greetRaw is greet for a socket that package net cannot make, or would replace by a plain one.
+func greetRaw(target string, protocol int, connect func(int, unix.Sockaddr) error) error {
+	address, err := netip.ParseAddrPort(target)
 	if err != nil {
 		return err
 	}
-	grants := []grant{{resolvedPath: resolve(home), Write: true}}
-	p, err := startPlan(Command{}, plan{Dir: home, Home: home, Isolated: true, Grants: grants})
+	family, to := sockaddr(address)
+	fd, err := unix.Socket(family, unix.SOCK_STREAM, protocol)
 	if err != nil {
 		return err
 	}
-	<-p.Done()
-	return nil
+	socket := os.NewFile(uintptr(fd), target)
+	defer func() { _ = socket.Close() }()
+	if err := connect(fd, to); err != nil {
+		return err
+	}
+	return exchange(socket)
 }

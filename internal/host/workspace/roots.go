@@ -61,6 +61,7 @@ func (r Roots) Shell(a run.Agent) Shell {
 	maps.Copy(env, a.Env)
 	return Shell{Env: env, Skills: a.Skills, Profile: sandbox.Profile{
 		Off: a.Sandbox.Off, Workspace: string(r.WorkspaceOf(a)), Read: a.Sandbox.Read, Write: a.Sandbox.Write, Network: a.Sandbox.Network, Hidden: r.Hidden,
+		Limits: sandbox.Limits{Memory: int64(a.Sandbox.Memory), Disk: int64(a.Sandbox.Disk), Processes: a.Sandbox.Processes},
 	}}
 }
 
@@ -104,6 +105,9 @@ func (r Roots) checkAgent(a run.Agent) error {
 		if !variableName().MatchString(name) {
 			return run.BadField("env", "%.80q is not a variable's name", name)
 		}
+	}
+	if err := a.Sandbox.CheckLimits(); err != nil {
+		return err
 	}
 	profile := sandbox.Profile{Off: true, Workspace: string(r.WorkspaceOf(a)), Hidden: r.Hidden}
 	if !filepath.IsAbs(profile.Workspace) {
