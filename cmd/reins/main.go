@@ -5,10 +5,12 @@ import (
 	"os"
 
 	"reins/internal/app/cli"
+	"reins/internal/host/document"
 	"reins/internal/host/sandbox"
 )
 
 func main() {
 	sandbox.Main()
+	document.Main()
 	os.Exit(cli.Main())
 }

@@ -25,7 +25,7 @@ const importedConfig = `{
 }`
 
 const importedMain = `{"type":"session","version":3,"id":"m"}
-{"type":"message","id":"1","parentId":null,"message":{"role":"user","content":[{"type":"text","text":"my cat is Tofu"},{"type":"image","mimeType":"image/png","data":"iVBORw0KGgo="}]}}
+{"type":"message","id":"1","parentId":null,"message":{"role":"user","content":[{"type":"text","text":"my cat is Tofu"},{"type":"image","mimeType":"image/png","data":"iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="}]}}
 {"type":"message","id":"2","parentId":"1","message":{"role":"assistant","content":[{"type":"thinking","thinking":"hm"},{"type":"toolCall","id":"call|1","name":"read","arguments":{"path":"vet.txt"}}]}}
 {"type":"message","id":"3","parentId":"2","message":{"role":"toolResult","toolCallId":"call|1","toolName":"read","content":[{"type":"text","text":"the vet is on Friday"}]}}
 {"type":"message","id":"4","parentId":"3","message":{"role":"assistant","content":[{"type":"text","text":"noted"}]}}
@@ -84,7 +84,7 @@ func TestChatsContinueAfterAnImport(t *testing.T) {
 		in          channeltest.Incoming
 		has, hasNot []string
 	}{
-		{channeltest.Incoming{From: cast.Owner}, []string{"Tofu", "iVBORw0KGgo=", "vet.txt", "on Friday", "lighthouse"}, []string{"picnic"}},
+		{channeltest.Incoming{From: cast.Owner}, []string{"Tofu", "iVBORw0KGgoAAAANSUhEUg", "vet.txt", "on Friday", "lighthouse"}, []string{"picnic"}},
 		{channeltest.Incoming{From: cast.Guest}, nil, []string{"Tofu", "picnic"}},
 		{channeltest.Incoming{From: cast.UnknownSender, Group: cast.Group, Thread: cast.Thread, Mention: true}, []string{"picnic", "bring bread"},
 			[]string{"Tofu", "long ago"}},

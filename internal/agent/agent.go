@@ -8,6 +8,7 @@ import (
 
 	"reins/internal/agent/tool"
 	"reins/internal/core/run"
+	"reins/internal/host/document"
 	"reins/internal/model"
 )
 
@@ -21,6 +22,7 @@ type Agent struct {
 	Transcriber *model.Transcriber
 	// AttachmentPath returns the path at which the model can read an attachment that is not sent to it.
 	AttachmentPath func(run.FileInfo) string
+	Documents      document.Reader
 }
 
 // Task is the part of a run.Task that the loop needs.
@@ -89,6 +91,9 @@ func (a Agent) Run(ctx context.Context, task Task) (result run.Result, err error
 		if err := json.Unmarshal(task.Checkpoint, &l.state); err != nil {
 			return result, fmt.Errorf("read the checkpoint: %w", err)
 		}
+	}
+	if err := l.prepareImages(ctx); err != nil {
+		return result, err
 	}
 	if compaction := task.Run.Options.Compact; compaction != nil {
 		result, err = l.compactOnRequest(ctx, compaction.Keep)

@@ -59,10 +59,11 @@ func (l *loop) callTools(ctx context.Context) error {
 // callResult is the outcome of a tool call. Its error is shown to the model and does not end the
 // run.
 type callResult struct {
-	text  string
-	err   error
-	file  *run.File // for the reply
-	spent run.Usage
+	text   string
+	err    error
+	file   *run.File  // for the reply
+	images []run.File // for the model
+	spent  run.Usage
 }
 
 func (l *loop) callParallel(ctx context.Context, calls []run.Block) error {
@@ -102,6 +103,7 @@ func (l *loop) callParallel(ctx context.Context, calls []run.Block) error {
 		// Sanitize before truncating, which could leave half of a credential.
 		text, err := l.task.Guard.Sanitize(ctx, text)
 		if run.CodeOf(err) == run.CodeLeak {
+			results[i].images = nil
 			text = "Error: the call was made, but its result holds a credential and is withheld"
 			failed = true
 		} else if err != nil {
@@ -120,6 +122,10 @@ func (l *loop) callParallel(ctx context.Context, calls []run.Block) error {
 		if whole != nil {
 			result.File = &whole.FileInfo
 			step.Files = append(step.Files, *whole)
+		}
+		for _, image := range results[i].images {
+			result.Images = append(result.Images, image.FileInfo)
+			step.Files = append(step.Files, image)
 		}
 		step.Messages = append(step.Messages, run.Message{Role: run.RoleTool, Blocks: []run.Block{result}})
 		step.Events = append(step.Events, run.NewEvent(run.StreamTool, run.ToolStep{
@@ -163,12 +169,15 @@ func (l *loop) call(ctx context.Context, call run.Block, parallel int) (callResu
 			return callResult{}, err
 		}
 	}
-	info := &tool.Call{Key: fmt.Sprintf("%x", sha256.Sum256([]byte(l.task.Run.ID+"\x00"+key)))[:32], Parallel: parallel}
+	info := &tool.Call{
+		Key: fmt.Sprintf("%x", sha256.Sum256([]byte(l.task.Run.ID+"\x00"+key)))[:32], Parallel: parallel,
+		ResultBytes: l.resultBytes, Documents: l.Documents,
+	}
 	text, err := plan.Do(info.NewContext(ctx))
 	if plan.Attach && err == nil {
 		return l.attach(ctx, plan.Intent.Path, text)
 	}
-	return callResult{text: text, err: err, spent: info.Spent}, nil
+	return callResult{text: text, err: err, images: info.Images, spent: info.Spent}, nil
 }
 
 // attach makes an attachment for the reply, after the same leak check as the reply's text.

@@ -38,7 +38,7 @@ func (v view) messages(history []run.Message) []run.Message {
 	if plainUntil > 0 {
 		v.simplify(messages[:plainUntil], messages[min(plainUntil, len(messages)-1)].RunID)
 	}
-	return mergeSameRole(pairToolResults(v.limitFiles(v.hideTools(messages))))
+	return mergeSameRole(v.limitFiles(showResultImages(pairToolResults(v.hideTools(messages)))))
 }
 
 // hideTools removes all but text and files from messages, in place, if noTools is set.
@@ -135,12 +135,17 @@ func blankMessage(m *run.Message) {
 	}
 }
 
-// simplify applies the plain option to messages, in place. It keeps the images of the run runID.
+// simplify applies the plain option to messages, in place. It keeps the images that were attached to
+// the run runID. It drops all those from tools, so that a model that cannot see can still go on.
 func (v view) simplify(messages []run.Message, runID string) {
 	withholdRefused(messages)
 	for i, m := range messages {
 		messages[i] = mapBlocks(m, func(b run.Block) (run.Block, bool) {
 			b.Opaque = nil
+			if b.Images != nil {
+				b.Images = nil
+				b.Text += "\n[The images of this result could not be sent to you.]"
+			}
 			if b.Type == run.BlockFile && m.RunID != runID {
 				b = v.placeholder(*b.File)
 			}
@@ -193,7 +198,7 @@ func mapBlocks(m run.Message, change func(run.Block) (run.Block, bool)) run.Mess
 }
 
 // pairToolResults puts each call's result after it, makes up the missing results, and drops results
-// that match no call. It modifies the blocks of messages, so they must be copies.
+// that match no call.
 func pairToolResults(messages []run.Message) []run.Message {
 	out := make([]run.Message, 0, len(messages))
 	used := map[string]bool{"": true}
@@ -201,6 +206,7 @@ func pairToolResults(messages []run.Message) []run.Message {
 		if m.Role == run.RoleTool {
 			continue
 		}
+		m.Blocks = slices.Clone(m.Blocks)
 		out = append(out, m)
 		for j, call := range m.Blocks {
 			if call.Type != run.BlockToolCall {
@@ -218,6 +224,28 @@ func pairToolResults(messages []run.Message) []run.Message {
 			used[result.ID] = true
 			m.Blocks[j].ID = result.ID
 			out = append(out, run.Message{Role: run.RoleTool, Blocks: []run.Block{result}})
+		}
+	}
+	return out
+}
+
+// showResultImages puts the images of a turn's tool results in a user message after those results,
+// because most APIs take images only from the user.
+func showResultImages(messages []run.Message) []run.Message {
+	out := make([]run.Message, 0, len(messages))
+	var images []run.Block
+	for i, m := range messages {
+		out = append(out, m)
+		if m.Role != run.RoleTool {
+			continue
+		}
+		for _, f := range m.Blocks[0].Images {
+			label := fmt.Sprintf("[An image from the result of %s, not from the user: %s]", m.Blocks[0].Name, f.Name)
+			images = append(images, run.Block{Type: run.BlockText, Text: label}, run.Block{Type: run.BlockFile, File: &f})
+		}
+		if images != nil && (i+1 == len(messages) || messages[i+1].Role != run.RoleTool) {
+			out = append(out, run.Message{Role: run.RoleUser, Blocks: images})
+			images = nil
 		}
 	}
 	return out

@@ -9,6 +9,7 @@ import (
 
 	"reins/internal/core/run"
 	"reins/internal/model"
+	"reins/internal/testkit/expect"
 )
 
 // randomHistory returns messages in any order, with call ids that are missing, repeated or like
@@ -34,6 +35,7 @@ func randomHistory(r *rand.Rand) []run.Message {
 		}
 		if m.Role == run.RoleTool {
 			m.Blocks = []run.Block{{Type: run.BlockToolResult, ID: id(), Text: "result"}}
+			m.Blocks[0].Images = slices.Repeat([]run.FileInfo{{MIME: "image/png", Size: 1}}, r.IntN(3))
 		} else if m.Role == run.RoleAssistant && r.IntN(6) == 0 {
 			m.Stop = run.StopError
 			m.Error = &run.Error{Code: run.Code(pick("model_rejected", "timeout"))}
@@ -130,4 +132,21 @@ func TestCompactionOfAnyHistoryIsBounded(t *testing.T) {
 			t.Fatalf("seed %d: the digest is %d bytes, not %d", seed, len(text), 100+keep)
 		}
 	}
+}
+
+func TestImagesFromToolsFollowAllResultsAndAreHiddenFromGuests(t *testing.T) {
+	t.Parallel()
+	scan := []run.FileInfo{{ID: "scan", MIME: "image/png"}}
+	history := []run.Message{
+		run.TextMessage(run.RoleUser, "look"),
+		{Role: run.RoleAssistant, Blocks: []run.Block{{Type: run.BlockToolCall, ID: "a"}, {Type: run.BlockToolCall, ID: "b"}}},
+		{Role: run.RoleTool, Blocks: []run.Block{{Type: run.BlockToolResult, ID: "a", Images: scan}}},
+		{Role: run.RoleTool, Blocks: []run.Block{{Type: run.BlockToolResult, ID: "b"}}},
+	}
+	shown := view{}.messages(history)
+	expect.Equal(t, "messages", len(shown), 5)
+	expect.Equal(t, "the last role", shown[4].Role, run.RoleUser)
+	expect.Equal(t, "its image", *shown[4].Blocks[1].File, scan[0])
+	expect.Lacks(t, string(run.JSON(view{noTools: true}.messages(history))), "scan")
+	expect.Lacks(t, string(run.JSON(view{plain: true}.messages(history))), "scan")
 }

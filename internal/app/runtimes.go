@@ -10,6 +10,7 @@ import (
 	"reins/internal/core/run"
 	"reins/internal/core/session"
 	"reins/internal/guard/grader"
+	"reins/internal/host/document"
 	"reins/internal/runtime/acp"
 	"reins/internal/runtime/builtin"
 	"reins/internal/runtime/command"
@@ -68,7 +69,8 @@ func (k *core) builtin(c *config.Config) run.Runtime {
 	return builtin.Runtime{
 		Models: k.models, Roots: k.guard.Roots, UserAgent: userAgent(k.opts.Version), Addresses: fetchGuard(c),
 		Search: c.Search, Transcriber: k.models.Transcriber(c.Transcription, c.Providers[c.Transcription.Provider]),
-		Toolsets: slices.Concat([]tool.ToolsetFunc{k.knowledgeToolset(c)}, k.gatewayToolsets, k.mcpToolsets()),
+		Documents: document.Reader{CacheDir: c.DataDir.Cache()},
+		Toolsets:  slices.Concat([]tool.ToolsetFunc{k.knowledgeToolset(c)}, k.gatewayToolsets, k.mcpToolsets()),
 	}
 }
 

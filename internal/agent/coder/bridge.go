@@ -2,6 +2,7 @@ package coder
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"reins/internal/base/plaintext"
 	"reins/internal/core/run"
 	"reins/internal/host/branch"
 	"reins/internal/host/forge"
@@ -131,32 +133,42 @@ func (c *bridgeClient) Resolve(name string) (workspace.Path, error) {
 	return workspace.Path(path.Clean(name)), nil
 }
 
-func (c *bridgeClient) ReadText(p workspace.Path) (string, error) {
+func (c *bridgeClient) Read(p workspace.Path) ([]byte, error) {
+	answer, err := c.readFile(p, url.Values{"bytes": {"true"}})
+	return answer.Data, err
+}
+
+func (c *bridgeClient) ReadText(p workspace.Path, encoding string) (plaintext.Text, error) {
+	answer, err := c.readFile(p, url.Values{"encoding": {encoding}})
+	return plaintext.Text{Content: *answer.Content, Encoding: cmp.Or(answer.Encoding, plaintext.UTF8)}, err
+}
+
+func (c *bridgeClient) readFile(p workspace.Path, query url.Values) (bridgeapi.WorkspaceAnswer, error) {
 	answer := bridgeapi.WorkspaceAnswer{Content: new("")}
-	err := c.workspace(c.ctx, "file-content?path="+url.QueryEscape(string(p)), nil, &answer)
+	query.Set("path", string(p))
+	err := c.workspace(c.ctx, "file-content?"+query.Encode(), nil, &answer)
 	if err == nil {
 		c.onFileAccess(p, false)
 	}
-	return *answer.Content, err
+	return answer, err
 }
 
-func (c *bridgeClient) Read(p workspace.Path) ([]byte, error) {
-	text, err := c.ReadText(p)
-	return []byte(text), err
+func (c *bridgeClient) WriteText(p workspace.Path, content string, format plaintext.Format) (plaintext.Text, error) {
+	answer, err := c.changeFile("write-file", bridgeapi.WorkspaceRequest{Path: string(p), Content: &content, Format: format})
+	return plaintext.Text{Content: content, Encoding: cmp.Or(answer.Encoding, plaintext.UTF8)}, err
 }
 
-func (c *bridgeClient) Write(p workspace.Path, data []byte) error {
-	return c.changeFile("write-file", p, new(string(data)))
-}
-
-func (c *bridgeClient) Delete(p workspace.Path) error { return c.changeFile("delete-file", p, nil) }
-
-func (c *bridgeClient) changeFile(route string, p workspace.Path, content *string) error {
-	err := c.workspace(c.ctx, route, bridgeapi.WorkspaceRequest{Path: string(p), Content: content}, new(bridgeapi.WorkspaceAnswer))
-	if err == nil {
-		c.onFileAccess(p, true)
-	}
+func (c *bridgeClient) Delete(p workspace.Path) error {
+	_, err := c.changeFile("delete-file", bridgeapi.WorkspaceRequest{Path: string(p)})
 	return err
+}
+
+func (c *bridgeClient) changeFile(route string, req bridgeapi.WorkspaceRequest) (answer bridgeapi.WorkspaceAnswer, err error) {
+	err = c.workspace(c.ctx, route, req, &answer)
+	if err == nil {
+		c.onFileAccess(workspace.Path(req.Path), true)
+	}
+	return answer, err
 }
 
 func (c *bridgeClient) List(ctx context.Context, dir workspace.Path, recursive bool) ([]workspace.Entry, bool, error) {

@@ -37,11 +37,12 @@ func (w *worker) startBranch(ctx context.Context) (message string, err error) {
 	has := func(name string) bool {
 		return slices.ContainsFunc(top, func(e workspace.Entry) bool { return string(e.Path) == name })
 	}
-	read := func(name string) (text string) {
-		if has(name) {
-			text, _ = w.bridge.ReadText(workspace.Path(name)) // these files are optional
+	read := func(name string) string {
+		if !has(name) {
+			return ""
 		}
-		return text
+		text, _ := w.bridge.ReadText(workspace.Path(name), "") // these files are optional
+		return text.Content
 	}
 
 	var b strings.Builder

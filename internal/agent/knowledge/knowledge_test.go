@@ -213,8 +213,7 @@ func TestNotesMadeSideBySideAreAllKept(t *testing.T) {
 		all.Go(func() { callTool(toolset, "memory_write", fmt.Sprintf(`{"text":"note %d"}`, i)) })
 	}
 	all.Wait()
-	got, err := workspace.Workspace(h.dir).ReadText("MEMORY.md")
-	expect.OK(t, err)
+	got := string(expect.Must(workspace.Workspace(h.dir).Read("MEMORY.md")))
 	expect.Equal(t, got, [2]int{strings.Count(got, "\n- note "), strings.Count(got, "\n")}, [2]int{20, 21})
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"reins/internal/agent/tool"
 	"reins/internal/core/run"
+	"reins/internal/host/document"
 	"reins/internal/host/sandbox"
 	"reins/internal/host/workspace"
 	"reins/internal/testkit/expect"
@@ -32,6 +33,7 @@ const (
 
 func TestMain(m *testing.M) {
 	sandbox.Main()
+	document.Main()
 	if len(os.Args) >= 2 && os.Args[1] == serveFlag {
 		fmt.Println("a banner, which is not JSON")
 		fmt.Println(`{"level":"info","message":"a log line, which is not JSON-RPC"}`)
@@ -180,7 +182,7 @@ func (r *testRun) callIn(ctx context.Context, name, input string) (text string) 
 		}
 		plan, err := t.Plan(json.RawMessage(input))
 		if err == nil {
-			text, err = plan.Do(ctx)
+			text, err = plan.Do(new(tool.Call).NewContext(ctx))
 		}
 		if err != nil {
 			return "Error: " + err.Error()

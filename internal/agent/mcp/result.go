@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,22 +11,26 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
-	"reins/internal/base/plaintext"
+	"reins/internal/agent/tool"
 	"reins/internal/core/run"
+	"reins/internal/host/document"
 	"reins/internal/host/workspace"
 )
 
-const maxResultBytes = 1 << 20
+const (
+	maxResultBytes  = 1 << 20
+	maxResultImages = 8
+)
 
 // renderResult turns a call's result into text for the model. If the tool reports a failure, the text is returned as the error.
-func renderResult(result *sdk.CallToolResult) (string, error) {
+func renderResult(ctx context.Context, result *sdk.CallToolResult) (string, error) {
 	if result.NeedsInput() {
 		return "", errors.New("the tool wants to ask for more input, which Reins cannot give it")
 	}
 	var parts []string
 	hasText := false
 	for _, content := range result.Content {
-		parts = append(parts, renderContent(content))
+		parts = append(parts, renderContent(ctx, content))
 		if text, ok := content.(*sdk.TextContent); ok && text.Text != "" {
 			hasText = true
 		}
@@ -58,25 +63,38 @@ func repeatsData(parts []string, data string) bool {
 	return size >= len(data)/2
 }
 
-func renderContent(content sdk.Content) string {
+func renderContent(ctx context.Context, content sdk.Content) string {
 	switch c := content.(type) {
 	case *sdk.TextContent:
 		return c.Text
 	case *sdk.ImageContent:
-		return notShown("image", c.MIMEType, c.Data)
+		return renderFile(ctx, "image", c.Data)
 	case *sdk.AudioContent:
 		return notShown("audio", c.MIMEType, c.Data)
 	case *sdk.ResourceLink:
 		return "[" + run.OneLine("resource "+c.URI+" "+cmp.Or(c.Description, c.Name), 4096) + "]"
 	case *sdk.EmbeddedResource:
 		resource := cmp.Or(c.Resource, &sdk.ResourceContents{})
-		if !plaintext.IsText(resource.Blob) {
-			return notShown("resource "+resource.URI, resource.MIMEType, resource.Blob)
+		if resource.Text == "" && len(resource.Blob) > 0 {
+			return "[resource " + resource.URI + "]\n" + renderFile(ctx, "resource", resource.Blob)
 		}
-		return "[resource " + resource.URI + "]\n" + cmp.Or(resource.Text, string(resource.Blob))
+		return "[resource " + resource.URI + "]\n" + resource.Text
 	default:
 		return notShown("content", "", nil)
 	}
+}
+
+// renderFile returns the text of a file in a result, and adds its images to the call.
+func renderFile(ctx context.Context, name string, data []byte) string {
+	call := tool.CallFromContext(ctx)
+	if len(call.Images) >= maxResultImages {
+		return fmt.Sprintf("[%s not shown: the result is over the limit of %d images]", name, maxResultImages)
+	}
+	text, err := call.Read(ctx, name, data, document.Options{})
+	if err != nil {
+		return "[not shown: " + err.Error() + "]"
+	}
+	return text
 }
 
 func notShown(what, mimeType string, data []byte) string {

@@ -190,7 +190,7 @@ func (s *server) call(ctx context.Context, name string, arguments json.RawMessag
 		cancel()
 		switch _, answered := errors.AsType[*rpcError](err); {
 		case err == nil:
-			return renderResult(result)
+			return renderResult(ctx, result)
 		case errors.Is(err, errSessionExpired) && isFirstTry:
 			continue
 		case answered:

@@ -1,8 +1,11 @@
 package mcp
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"image"
+	"image/png"
 	"io"
 	"regexp"
 	"slices"
@@ -12,6 +15,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
+	"reins/internal/agent/tool"
 	"reins/internal/testkit/expect"
 )
 
@@ -80,24 +84,24 @@ func TestResultsBecomeText(t *testing.T) {
 		`{"isError":true}`: "Error: the tool failed, and gave no reason",
 		`{"isError":true,"content":[{"type":"text","text":"no"}]}`:                                   "Error: no",
 		`{"resultType":"input_required"}`:                                                            "Error: the tool wants to ask for more input, which Reins cannot give it",
-		`{"content":[{"type":"text","text":"a"},{"type":"image","mimeType":"x/y","data":"AAA="}]}`:   "a\n[image, x/y, 2 bytes: not shown]",
+		`{"content":[{"type":"text","text":"a"},{"type":"image","mimeType":"x/y","data":"AAA="}]}`:   "a\n[not shown: image: it is not text, a document or an image (2 bytes): open it with a command, or pass an encoding such as utf-16le if it is text]",
 		`{"content":[{"type":"resource_link","uri":"a:b","name":"n"}]}`:                              "[resource a:b n]",
 		`{"content":[{"type":"resource","resource":{"uri":"a:b","text":"hi"}}]}`:                     "[resource a:b]\nhi",
 		`{"content":[{"type":"resource","resource":{"uri":"a:b","blob":"aGk="}}]}`:                   "[resource a:b]\nhi",
-		`{"content":[{"type":"resource","resource":{"uri":"a:b","blob":"/w=="}}]}`:                   "[resource a:b, unknown type, 1 bytes: not shown]",
+		`{"content":[{"type":"resource","resource":{"uri":"a:b","blob":"Y2Fm6Q=="}}]}`:               "[resource a:b]\n[read as windows-1252; if the text looks wrong, pass another encoding]\ncafé",
 		`{"content":[{"type":"resource"}],"structuredContent":null}`:                                 "[resource ]\n",
 		`{"structuredContent":[12345678901234567890]}`:                                               `[12345678901234567890]`,
 		`{"structuredContent":{"a": 1}}`:                                                             `{"a":1}`,
 		`{"content":[{"type":"text","text":"[1]"}],"structuredContent":{"result":[1]}}`:              `[1]`,
 		`{"content":[{"type":"text","text":"Found"}],"structuredContent":{"rows":["first","last"]}}`: "Found\n" + `{"rows":["first","last"]}`,
 	} {
-		got, err := renderResult(decode[*sdk.CallToolResult](t, given))
+		got, err := renderResult(new(tool.Call).NewContext(t.Context()), decode[*sdk.CallToolResult](t, given))
 		if err != nil {
 			got = "Error: " + err.Error()
 		}
 		expect.Equal(t, given, got, want)
 	}
-	long, _ := renderResult(decode[*sdk.CallToolResult](t, `{"content":[{"type":"text","text":"`+strings.Repeat("word ", maxResultBytes/4)+`"}]}`))
+	long, _ := renderResult(new(tool.Call).NewContext(t.Context()), decode[*sdk.CallToolResult](t, `{"content":[{"type":"text","text":"`+strings.Repeat("word ", maxResultBytes/4)+`"}]}`))
 	expect.Equal(t, "a long result is cut", len(long) < maxResultBytes+100 && strings.HasSuffix(long, "limit of 1 MiB]"), true)
 }
 
@@ -112,7 +116,7 @@ func FuzzServersAnswers(f *testing.F) {
 		expect.OK(t, copyMessages(io.Discard, strings.NewReader(answer)))
 		var result sdk.CallToolResult
 		if json.Unmarshal([]byte(answer), &result) == nil {
-			_, _ = renderResult(&result)
+			_, _ = renderResult(new(tool.Call).NewContext(t.Context()), &result)
 		}
 		var page sdk.ListToolsResult
 		if json.Unmarshal([]byte(answer), &page) != nil || slices.Contains(page.Tools, nil) { // the SDK's client drops null tools
@@ -126,4 +130,15 @@ func FuzzServersAnswers(f *testing.F) {
 			seen[tool.Name] = true
 		}
 	})
+}
+
+func TestImagesInAResultGoToTheModel(t *testing.T) {
+	t.Parallel()
+	var picture bytes.Buffer
+	expect.OK(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 3, 2))))
+	var call tool.Call
+	text, err := renderResult(call.NewContext(t.Context()), &sdk.CallToolResult{Content: []sdk.Content{&sdk.ImageContent{Data: picture.Bytes()}}})
+	expect.OK(t, err)
+	expect.Equal(t, "text", text, "[an image of 3x2 pixels]")
+	expect.Same(t, call.Images[0].Data, picture.Bytes())
 }

@@ -1,20 +1,23 @@
 package tool
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"time"
 
-	"golang.org/x/net/html/charset"
-
+	"reins/internal/base/mediatype"
 	"reins/internal/base/plaintext"
 	"reins/internal/core/run"
 	"reins/internal/guard/address"
+	"reins/internal/host/document"
 	"reins/internal/host/workspace"
 )
 
@@ -24,13 +27,13 @@ const (
 	maxRedirects  = 5
 )
 
-var fetchURL = toolSpec("fetch_url", "Get a web page as text. It may need a person's approval.",
-	required("url", "string", "http or https"),
-	optional("all", "boolean", "keep menus and footers"))
+var fetchURL = toolSpec("fetch_url", "Get a web page as text, or a document or an image. It may need a person's approval.",
+	append([]param{required("url", "string", "http or https"), optional("all", "boolean", "keep menus and footers")}, partParams...)...)
 
 type fetchInput struct {
 	URL string      `json:"url"`
 	All lenientBool `json:"all"`
+	partInput
 }
 
 // Fetch returns the tool that gets web pages.
@@ -43,13 +46,13 @@ func Fetch(guard address.Guard, userAgent string) Tool {
 		}
 		return Plan{
 			Intent: run.Intent{Action: run.ActionFetchURL, Host: u.Hostname(), Summary: "GET " + u.String()},
-			Do:     func(ctx context.Context) (string, error) { return fetch(ctx, guard, u, userAgent, bool(in.All)) },
+			Do:     func(ctx context.Context) (string, error) { return fetch(ctx, guard, u, userAgent, in) },
 		}, nil
 	})
 }
 
-func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent string, all bool) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, fetchTimeout) // covers the conversion too
+func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent string, in fetchInput) (string, error) {
+	fetchCtx, cancel := context.WithTimeout(ctx, fetchTimeout) // covers a page's conversion too
 	defer cancel()
 	// With no connection reused, the transport never repeats a request by itself.
 	transport := guard.Transport()
@@ -61,7 +64,7 @@ func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent strin
 		}
 		return nil
 	}}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
+	req, err := http.NewRequestWithContext(fetchCtx, http.MethodGet, u.String(), nil)
 	if err != nil {
 		return "", err
 	}
@@ -79,38 +82,44 @@ func fetch(ctx context.Context, guard address.Guard, u *url.URL, userAgent strin
 	if err != nil {
 		return "", err
 	}
-	text, isHTML, err := decodeBody(body, resp.Header.Get("Content-Type"))
-	if err == nil && isHTML {
-		text, err = readPage(ctx, text, resp.Request.URL, all)
+	text, err := readText(fetchCtx, body, resp, in)
+	isFile := errors.Is(err, plaintext.ErrNotText)
+	switch {
+	case err != nil && !isFile:
+		return "", err
+	case resp.StatusCode/100 != 2:
+		return "", fmt.Errorf("the server answered %d\n%s", resp.StatusCode, workspace.Excerpt(text, 2000))
+	case !isFile:
+		return cmp.Or(text, "(the page is empty)"), nil
 	}
+	body, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(body), resp.Body), workspace.MaxFileBytes+1))
 	if err != nil {
 		return "", err
+	} else if len(body) > workspace.MaxFileBytes {
+		return "", fmt.Errorf("the file is over the limit of %d MiB: download and split it with a command", workspace.MaxFileBytes>>20)
+	}
+	// The text is not cut to the size of a result, so that read_saved can go on without another request.
+	return CallFromContext(ctx).Read(ctx, cmp.Or(strings.Trim(path.Base(resp.Request.URL.Path), "/."), "the file"), body, in.options())
+}
+
+// readText returns the first maxFetchBytes of a response as text, and HTML as Markdown. It returns
+// plaintext.ErrNotText for any other kind of file.
+func readText(ctx context.Context, body []byte, resp *http.Response, in fetchInput) (string, error) {
+	contentType := resp.Header.Get("Content-Type")
+	head := []byte(run.Head(string(body), maxFetchBytes))
+	decoded, err := plaintext.Parse(head, in.Encoding, contentType)
+	if err != nil {
+		return "", err
+	}
+	text := decoded.Content
+	if strings.Contains(strings.ToLower(cmp.Or(contentType, mediatype.Detect(head))), "html") {
+		text, err = readPage(ctx, text, resp.Request.URL, bool(in.All))
+	}
+	if err == nil && (in.Offset > 1 || in.Limit > 0) {
+		text, err = document.SelectLines(text, in.options(), 0)
 	}
 	if len(body) > maxFetchBytes {
 		text += fmt.Sprintf("\n[the page goes on past the limit of %d MiB]", maxFetchBytes>>20)
 	}
-	if resp.StatusCode/100 != 2 {
-		return "", fmt.Errorf("the server answered %d\n%s", resp.StatusCode, workspace.Excerpt(text, 2000))
-	}
-	return cmp.Or(text, "(the page is empty)"), nil
-}
-
-// decodeBody decides what a response's body is, and returns its first maxFetchBytes as UTF-8.
-//
-// Valid UTF-8 is text whatever its label or first bytes suggest: text in another charset is almost
-// never valid UTF-8, and wrong labels are common. The one exception is a PDF, which can be all ASCII.
-func decodeBody(body []byte, contentType string) (text string, isHTML bool, err error) {
-	sniffed := http.DetectContentType(body)
-	text = run.Head(string(body), maxFetchBytes)
-	isUTF8 := plaintext.IsText([]byte(text))
-	labelledText := strings.HasPrefix(contentType, "text/") && !strings.Contains(text, "\x00")
-	if sniffed == "application/pdf" || !isUTF8 && !labelledText && !strings.HasPrefix(sniffed, "text/") {
-		return "", false, fmt.Errorf("the page is %s, not text", sniffed)
-	}
-	if !isUTF8 {
-		encoding, _, _ := charset.DetermineEncoding(body, contentType)
-		text, err = encoding.NewDecoder().String(text)
-	}
-	text = strings.ToValidUTF8(strings.TrimPrefix(text, "\uFEFF"), "\uFFFD")
-	return text, strings.Contains(strings.ToLower(cmp.Or(contentType, sniffed)), "html"), err
+	return document.EncodingNote(decoded, head) + text, err
 }

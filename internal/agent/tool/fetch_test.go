@@ -2,9 +2,11 @@ package tool
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
+	"reins/internal/base/plaintext"
 	"reins/internal/testkit/expect"
 )
 
@@ -24,17 +26,17 @@ func TestBodiesAreDecoded(t *testing.T) {
 		{"", "BMW makes cars", "BMW makes cars"},
 		{"text/plain", "BMW f\xe4hrt", "BMW fährt"},
 	} {
-		got, _, err := decodeBody([]byte(c.body), c.header)
+		got, err := plaintext.Parse([]byte(c.body), "", c.header)
 		expect.OK(t, err)
-		expect.Equal(t, c.body, got, c.want)
+		expect.Equal(t, c.body, got.Content, c.want)
 	}
-	cut, _, _ := decodeBody([]byte("a"+strings.Repeat("é", maxFetchBytes/2)), "")
+	cut, _ := readText(t.Context(), []byte("a"+strings.Repeat("é", maxFetchBytes/2)), &http.Response{}, fetchInput{})
 	expect.Equal(t, "UTF-8 that was cut inside a character", cut[:3], "aé")
 }
 
-func TestBinaryBodiesAreRefused(t *testing.T) {
+func TestFilesAreNotTakenForPages(t *testing.T) {
 	for _, body := range []string{"\x00\x01", "%PDF-1.4\n", "\x89PNG\r\n\x1a\n\x00\x00"} {
-		_, _, err := decodeBody([]byte(body), "text/html")
+		_, err := readText(t.Context(), []byte(body), &http.Response{Header: http.Header{"Content-Type": {"text/html"}}}, fetchInput{})
 		expect.Contains(t, fmt.Sprint(err), "not text")
 	}
 }

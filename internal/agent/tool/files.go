@@ -5,27 +5,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	"reins/internal/base/plaintext"
 	"reins/internal/core/audience"
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
 )
 
 var (
-	readFile = toolSpec("read_file", "Read a text file in the workspace.",
+	readFile = toolSpec("read_file", "Read a file in the workspace: text, PDF, spreadsheet, Word, PowerPoint or image.",
+		append([]param{required("path", "string", "")}, partParams...)...)
+	writeFile = toolSpec("write_file", "Create or replace a text file in the workspace, and the folders above it.",
 		required("path", "string", ""),
-		optional("offset", "integer", "first line, from 1"),
-		optional("limit", "integer", "number of lines"))
-	writeFile = toolSpec("write_file", "Create or replace a file in the workspace, and the folders above it.",
-		required("path", "string", ""),
-		required("content", "string", ""))
+		required("content", "string", ""),
+		optional("encoding", "string", "default: the file's own, or utf-8"),
+		optional("line_endings", "string", "lf or crlf; default: the file's own"))
 	editFile = toolSpec("edit_file", "Replace exact text in a file. old_text must occur once, unless replace_all is set.",
 		required("path", "string", ""),
 		required("old_text", "string", ""),
 		required("new_text", "string", ""),
-		optional("replace_all", "boolean", ""))
+		optional("replace_all", "boolean", ""),
+		optional("encoding", "string", "if you passed one to read_file"))
 	listFiles = toolSpec("list_files", "List a folder of the workspace.",
 		optional("path", "string", "default: the workspace"),
 		optional("recursive", "boolean", ""))
@@ -39,8 +42,8 @@ var (
 type Folder interface {
 	Resolve(name string) (workspace.Path, error)
 	Read(workspace.Path) ([]byte, error)
-	ReadText(workspace.Path) (string, error)
-	Write(workspace.Path, []byte) error
+	ReadText(p workspace.Path, encoding string) (plaintext.Text, error)
+	WriteText(p workspace.Path, content string, format plaintext.Format) (plaintext.Text, error)
 	List(ctx context.Context, dir workspace.Path, recursive bool) (entries []workspace.Entry, more bool, err error)
 	Search(ctx context.Context, dir workspace.Path, q workspace.Query) (matches []workspace.Match, more bool, err error)
 }
@@ -87,52 +90,58 @@ func (f fileTools) planOnPath(name string, action run.Action, verb, detail strin
 }
 
 type readInput struct {
-	Path   string     `json:"path"`
-	Offset lenientInt `json:"offset"`
-	Limit  lenientInt `json:"limit"`
+	Path string `json:"path"`
+	partInput
 }
 
 func (f fileTools) read(in readInput) (Plan, error) {
-	return f.planOnPath(in.Path, run.ActionReadFile, "read", "", func(_ context.Context, w Folder, p workspace.Path) (string, error) {
-		text, err := w.ReadText(p)
-		if err != nil || text == "" {
-			return "(the file is empty)", err
+	return f.planOnPath(in.Path, run.ActionReadFile, "read", "", func(ctx context.Context, w Folder, p workspace.Path) (string, error) {
+		data, err := w.Read(p)
+		if err != nil {
+			return "", err
 		}
-		var part strings.Builder
-		var n lenientInt
-		first := max(1, in.Offset)
-		for line := range strings.Lines(text) {
-			n++
-			if n >= first && (in.Limit == 0 || n < first+in.Limit) {
-				part.WriteString(line)
-			}
-		}
-		if n < first {
-			return "", fmt.Errorf("%s has only %d lines", p, n)
-		}
-		if last := first + in.Limit - 1; in.Limit > 0 && last < n {
-			fmt.Fprintf(&part, "[lines %d to %d of %d]", first, last, n)
-		}
-		return part.String(), nil
+		call := CallFromContext(ctx)
+		opts := in.options()
+		opts.MaxBytes = call.ResultBytes
+		return call.Read(ctx, string(p), data, opts)
 	})
 }
 
 type writeInput struct {
 	Path    string `json:"path"`
 	Content string `json:"content"`
+	plaintext.Format
 }
 
 func (f fileTools) write(in writeInput) (Plan, error) {
-	return f.planOnPath(in.Path, run.ActionApplyPatch, "write", in.Content, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
-		return fmt.Sprintf("Wrote %d bytes to %s.", len(in.Content), p), w.Write(p, []byte(in.Content))
+	verb := "write" + describeFormat(in.Format)
+	return f.planOnPath(in.Path, run.ActionApplyPatch, verb, in.Content, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
+		text, err := w.WriteText(p, in.Content, in.Format)
+		var saved plaintext.Format
+		if text.Encoding != plaintext.UTF8 {
+			saved.Encoding = text.Encoding
+		}
+		if text.LineEnding() == "\r\n" {
+			saved.LineEndings = plaintext.CRLF
+		}
+		return fmt.Sprintf("Wrote %d bytes to %s%s.", len(in.Content), p, describeFormat(saved)), err
 	})
 }
 
+// describeFormat returns a format's fields in brackets after a space, or "" if it has none.
+func describeFormat(format plaintext.Format) string {
+	if format == (plaintext.Format{}) {
+		return ""
+	}
+	return " (" + run.OneLine(format.Encoding+" "+string(format.LineEndings), 60) + ")"
+}
+
 type editInput struct {
-	Path string      `json:"path"`
-	Old  string      `json:"old_text"`
-	New  string      `json:"new_text"`
-	All  lenientBool `json:"replace_all"`
+	Path     string      `json:"path"`
+	Old      string      `json:"old_text"`
+	New      string      `json:"new_text"`
+	All      lenientBool `json:"replace_all"`
+	Encoding string      `json:"encoding"`
 }
 
 func (f fileTools) edit(in editInput) (Plan, error) {
@@ -144,16 +153,15 @@ func (f fileTools) edit(in editInput) (Plan, error) {
 		detail = "replace every occurrence of:\n"
 	}
 	detail += in.Old + "\n\nwith:\n" + in.New
-	plan, err := f.planOnPath(in.Path, run.ActionApplyPatch, "edit", detail, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
-		text, err := w.ReadText(p)
+	verb := "edit" + describeFormat(plaintext.Format{Encoding: in.Encoding})
+	plan, err := f.planOnPath(in.Path, run.ActionApplyPatch, verb, detail, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
+		file, err := w.ReadText(p, in.Encoding)
 		if err != nil {
 			return "", err
 		}
-		// Models write \n even if the file has \r\n.
-		crlf := strings.ReplaceAll(in.Old, "\n", "\r\n")
-		if strings.Contains(text, "\r\n") && strings.Contains(text, crlf) && !strings.Contains(in.Old+in.New, "\r") {
-			in.Old = crlf
-			in.New = strings.ReplaceAll(in.New, "\n", "\r\n")
+		text := file.Content
+		if !strings.Contains(in.Old+in.New, "\r") {
+			in.Old, in.New = withLineEndings(file, in.Old, in.New)
 		}
 		n := strings.Count(text, in.Old)
 		switch {
@@ -164,10 +172,29 @@ func (f fileTools) edit(in editInput) (Plan, error) {
 		case len(text)+n*(len(in.New)-len(in.Old)) > workspace.MaxFileBytes:
 			return "", fmt.Errorf("%s would be over the limit of %d MiB", p, workspace.MaxFileBytes>>20)
 		}
-		return fmt.Sprintf("Replaced %d in %s.", n, p), w.Write(p, []byte(strings.ReplaceAll(text, in.Old, in.New)))
+		_, err = w.WriteText(p, strings.ReplaceAll(text, in.Old, in.New), plaintext.Format{Encoding: file.Encoding, LineEndings: plaintext.Exact})
+		return fmt.Sprintf("Replaced %d in %s.", n, p), err
 	})
 	plan.Intent.Reads = true
 	return plan, err
+}
+
+// withLineEndings gives both texts of an edit the line endings that the file has where before occurs.
+// Models write \n whatever the file has, and a file may have both \n and \r\n.
+func withLineEndings(file plaintext.Text, before, after string) (string, string) {
+	// read_file shows every line with \n, so before may span lines that end differently.
+	lines := strings.Split(before, "\n")
+	for i, line := range lines {
+		lines[i] = regexp.QuoteMeta(line)
+	}
+	if pattern, err := regexp.Compile(strings.Join(lines, `(?:\r\n?|\n)`)); err == nil {
+		before = cmp.Or(pattern.FindString(file.Content), before)
+	}
+	ending := file.LineEnding()
+	if strings.Contains(before, "\n") {
+		ending = plaintext.Text{Content: before}.LineEnding()
+	}
+	return before, strings.ReplaceAll(after, "\n", ending)
 }
 
 type listInput struct {

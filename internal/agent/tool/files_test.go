@@ -9,6 +9,7 @@ import (
 
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
+	"reins/internal/testkit/expect"
 )
 
 // plan plans a call, written as a tool's name and its input, in a new workspace.
@@ -33,10 +34,10 @@ func TestFileTools(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ call, want, file, content string }{
 		{call: `read_file {"path":"a.txt"}`, want: "one\ntwo\ntwo\n"},
-		{call: `read_file {"path":"a.txt","offset":"2","limit":1}`, want: "two\n[lines 2 to 2 of 3]"},
-		{call: `read_file {"path":"a.txt","offset":4}`, want: "error: a.txt has only 3 lines"},
+		{call: `read_file {"path":"a.txt","offset":"2","limit":1}`, want: "two\n[lines 2 to 2 of 3; go on with offset 3]"},
+		{call: `read_file {"path":"a.txt","offset":4}`, want: "error: a.txt: it has only 3 lines"},
 		{call: `read_file {"path":"empty"}`, want: "(the file is empty)"},
-		{call: `read_file {"path":"bin"}`, want: "error: bin is not UTF-8 text (4 bytes)"},
+		{call: `read_file {"path":"bin"}`, want: "error: bin: it is not text, a document or an image (4 bytes): open it with a command, or pass an encoding such as utf-16le if it is text"},
 		{call: `read_file {"path":"src"}`, want: "error: src is a folder: list it, or name a file in it"},
 		{call: `read_file {"path":"none"}`, want: "error: none: no such file or directory"},
 		{call: `read_file {"path":7}`, want: `error: "path" cannot be a number`},
@@ -68,7 +69,7 @@ func TestFileTools(t *testing.T) {
 		p, dir, err := plan(t, c.call)
 		got := ""
 		if err == nil {
-			got, err = p.Do(t.Context())
+			got, err = p.Do(new(Call).NewContext(t.Context()))
 		}
 		if err != nil {
 			got = "error: " + err.Error()
@@ -94,5 +95,49 @@ func TestSummarySaysAllThatWouldBeDone(t *testing.T) {
 		if p, _, err := plan(t, call); err != nil || p.Intent.Summary != want {
 			t.Errorf("%s: got %q, %v; want %q", call, p.Intent.Summary, err, want)
 		}
+	}
+}
+
+func TestFilesKeepTheirEncodingAndLineEndings(t *testing.T) {
+	t.Parallel()
+	const (
+		western = "Caf\xe9\r\n4 \x80\r\n"
+		utf16   = "\xff\xfea\x00\r\x00\n\x00"
+		tokyo   = "\x93\x8c\x8b\x9e\r\n"
+	)
+	for _, c := range []struct{ before, call, want, after string }{
+		{western, `read_file {}`, "[read as windows-1252; if the text looks wrong, pass another encoding]\nCafé\n4 €\n", western},
+		{utf16, `read_file {}`, "[read as utf-16le]\na\n", utf16},
+		{tokyo, `read_file {"encoding":"sjis"}`, "[read as shift_jis; if the text looks wrong, pass another encoding]\n東京\n", tokyo},
+		{"a\rb\r", `read_file {"offset":2}`, "b\n", "a\rb\r"},
+		{western, `search_files {"pattern":"€$"}`, "f:2: 4 €", western},
+		{utf16, `search_files {"pattern":"^a$"}`, "f:1: a", utf16},
+
+		{western, `edit_file {"old_text":"é\n4","new_text":"è\n5"}`, "Replaced 1", "Caf\xe8\r\n5 \x80\r\n"},
+		{western, `edit_file {"old_text":"4","new_text":"3\n4"}`, "Replaced 1", "Caf\xe9\r\n3\r\n4 \x80\r\n"},
+		{western, `edit_file {"old_text":"€","new_text":"₹"}`, `f was not changed: windows-1252 has no '₹' (line 2)`, western},
+		{utf16, `edit_file {"old_text":"a","new_text":"é"}`, "Replaced 1", "\xff\xfe\xe9\x00\r\x00\n\x00"},
+		{tokyo, `edit_file {"old_text":"東京","new_text":"京","encoding":"shift_jis"}`, "Replaced 1", "\x8b\x9e\r\n"},
+		{"\uFEFFa\n", `edit_file {"old_text":"a","new_text":"b"}`, "Replaced 1", "\uFEFFb\n"},
+		{"a\rb\r", `edit_file {"old_text":"a\nb","new_text":"b\na"}`, "Replaced 1", "b\ra\r"},
+		{"x\r\n\"a\nb\"\r\ny\r\n", `edit_file {"old_text":"x\n\"a\nb\"\n","new_text":""}`, "Replaced 1", "y\r\n"},
+		{"é a\xff", `edit_file {"old_text":"a","new_text":"b"}`, "has bytes that do not fit utf-8", "é a\xff"},
+		{"%PDF-1.4\n", `edit_file {"old_text":"4","new_text":"5"}`, "f is not text (application/pdf", "%PDF-1.4\n"},
+
+		{western, `write_file {"content":"é\n"}`, "(windows-1252 crlf)", "\xe9\r\n"},
+		{utf16, `write_file {"content":"b\n"}`, "(utf-16le crlf)", "\xff\xfeb\x00\r\x00\n\x00"},
+		{utf16, `write_file {"content":"₹\n","encoding":"utf-8","line_endings":"lf"}`, "Wrote 4 bytes to f.", "₹\n"},
+		{"\x00", `write_file {"content":"é\n"}`, "Wrote 3 bytes to f.", "é\n"},
+		{western, `write_file {"content":"","encoding":"klingon"}`, `"klingon" is not a known encoding`, western},
+	} {
+		p, dir, err := plan(t, strings.Replace(strings.Replace(c.call, "{", `{"path":"f",`, 1), ",}", "}", 1))
+		expect.OK(t, err)
+		expect.OK(t, os.WriteFile(filepath.Join(dir, "f"), []byte(c.before), 0o600))
+		got, err := p.Do(new(Call).NewContext(t.Context()))
+		if err != nil {
+			got = err.Error()
+		}
+		expect.Contains(t, got, c.want)
+		expect.Equal(t, c.call, string(expect.Must(os.ReadFile(filepath.Join(dir, "f")))), c.after)
 	}
 }

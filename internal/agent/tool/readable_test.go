@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"reins/internal/base/plaintext"
 	"reins/internal/testkit/expect"
 )
 
@@ -168,8 +169,8 @@ func TestACancelInTheMiddleOfAPageStopsTheWork(t *testing.T) {
 func FuzzPageToMarkdown(f *testing.F) {
 	f.Add(`<title>T</title><main><ol><li><a href=x><h1>y</h1></a><pre>z</pre><table><tr><td>a<td>b`)
 	f.Fuzz(func(t *testing.T, page string) {
-		if text, _, err := decodeBody([]byte(page), ""); err == nil {
-			markdownOf(t, text, false)
+		if text, err := plaintext.Parse([]byte(page), "", ""); err == nil {
+			markdownOf(t, text.Content, false)
 		}
 	})
 }

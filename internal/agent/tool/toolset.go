@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"reins/internal/core/run"
+	"reins/internal/host/document"
 )
 
 // Toolset is what one feature adds to a run of the built-in agent.
@@ -26,6 +27,12 @@ type Call struct {
 	Parallel int
 	// Spent is set by Do to the usage of other runs that this run pays for.
 	Spent run.Usage
+	// ResultBytes is the size above which the result is cut.
+	ResultBytes int
+	// Documents is used by Read, which adds to Images.
+	Documents document.Reader
+	// Images are shown to the model with the result.
+	Images []run.File
 }
 
 type callKey struct{}

@@ -48,6 +48,9 @@ func (d Dir) Workspaces() string { return d.Path("workspaces") }
 // Processes returns the folder that holds job agents' pid files.
 func (d Dir) Processes() string { return d.Path("processes") }
 
+// Cache returns the folder for what Reins can make again, such as the compiled PDF library.
+func (d Dir) Cache() string { return d.Path("cache") }
+
 // Channels returns the folder where chat channels store files outside the database.
 func (d Dir) Channels() string { return d.Path("channels") }
 

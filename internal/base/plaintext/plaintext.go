@@ -46,7 +46,7 @@ func Decode(name string, data []byte) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
-	text := strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
+	text := toLF(string(data))
 	n := 0
 	for line := range strings.Lines(text) {
 		n++

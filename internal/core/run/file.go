@@ -3,11 +3,12 @@ package run
 import (
 	"cmp"
 	"encoding/base64"
-	"net/http"
 	"path"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"reins/internal/base/mediatype"
 
 	"github.com/google/uuid"
 )
@@ -43,7 +44,7 @@ type File struct {
 // one, so a model is never sent a fake image.
 func NewFile(name, declared string, data []byte) File {
 	info := FileInfo{ID: NewID(), Name: cmp.Or(fileName(name), "file"), Size: len(data)}
-	info.MIME, _, _ = strings.Cut(http.DetectContentType(data), ";")
+	info.MIME = mediatype.Detect(data)
 	generic := info.MIME == "text/plain" || info.MIME == "application/octet-stream"
 	if generic && declared != "" && CheckName("type", declared, 128) == nil && !(FileInfo{MIME: declared}).IsImage() {
 		info.MIME = declared

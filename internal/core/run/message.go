@@ -62,7 +62,7 @@ const (
 	BlockFile       BlockType = "file"        // File
 	BlockThinking   BlockType = "thinking"    // Text, Opaque
 	BlockToolCall   BlockType = "tool_call"   // ID, Name, Input, Opaque; Text holds input that was not JSON
-	BlockToolResult BlockType = "tool_result" // ID, Name, Text, IsError; File holds the whole of a cut Text
+	BlockToolResult BlockType = "tool_result" // ID, Name, Text, IsError, Images; File holds the whole of a cut Text
 )
 
 // Block is one part of a message.
@@ -74,6 +74,8 @@ type Block struct {
 	Input   json.RawMessage `json:"input,omitempty"`
 	IsError bool            `json:"is_error,omitempty"`
 	File    *FileInfo       `json:"file,omitempty"`
+	// Images came with a tool's result. A model is shown them after the turn's results.
+	Images []FileInfo `json:"images,omitempty"`
 	// Opaque is data that the model wants sent back with the block, such as a signature. Other
 	// models ignore it. A summary uses it for the version that a group's guests may see.
 	Opaque json.RawMessage `json:"opaque,omitempty"`

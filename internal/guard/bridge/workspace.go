@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"reins/internal/base/plaintext"
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
 	"reins/internal/wire/bridgeapi"
@@ -56,9 +57,20 @@ func (r *request) query(name string) string { return r.httpReq.URL.Query().Get(n
 
 func (r *request) readFile() error {
 	return r.withPath(r.query("path"), run.ActionReadFile, "read_file", "", func(w workspace.Workspace, p workspace.Path) (answer, error) {
-		text, err := w.ReadText(p)
-		return answer{Content: &text}, err
+		if r.query("bytes") == "true" {
+			data, err := w.Read(p)
+			return answer{Data: data}, err
+		}
+		text, err := w.ReadText(p, r.query("encoding"))
+		return answer{Content: &text.Content, Encoding: unusualEncoding(text)}, err
 	})
+}
+
+func unusualEncoding(text plaintext.Text) string {
+	if text.Encoding == plaintext.UTF8 {
+		return ""
+	}
+	return text.Encoding
 }
 
 func (r *request) listFiles() error {
@@ -87,7 +99,8 @@ func (r *request) writeFile() error {
 		return run.Errorf(run.CodeInvalid, "path and content are required")
 	}
 	return r.withPath(req.Path, run.ActionApplyPatch, "write_file", *req.Content, func(w workspace.Workspace, p workspace.Path) (answer, error) {
-		return answer{Written: new(len(*req.Content))}, w.Write(p, []byte(*req.Content))
+		text, err := w.WriteText(p, *req.Content, req.Format)
+		return answer{Written: new(len(*req.Content)), Encoding: unusualEncoding(text)}, err
 	})
 }
 

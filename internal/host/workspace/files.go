@@ -10,6 +10,7 @@ import (
 	"path"
 	"syscall"
 
+	"reins/internal/base/mediatype"
 	"reins/internal/base/plaintext"
 )
 
@@ -49,13 +50,43 @@ func readAll(f *os.File, p Path) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, MaxFileBytes))
 }
 
-// ReadText is Read for a file that must be UTF-8 text.
-func (w Workspace) ReadText(p Path) (string, error) {
+// ReadText is Read for a file that must be text. The encoding may be "". It refuses a file that does
+// not decode exactly, because saving an edit of that text would damage the rest.
+func (w Workspace) ReadText(p Path, encoding string) (plaintext.Text, error) {
 	data, err := w.Read(p)
-	if err == nil && !plaintext.IsText(data) {
-		return "", fmt.Errorf("%s is not UTF-8 text (%d bytes)", p, len(data))
+	if err != nil {
+		return plaintext.Text{}, err
 	}
-	return string(data), err
+	text, err := plaintext.Parse(data, encoding, "")
+	switch {
+	case errors.Is(err, plaintext.ErrNotText):
+		return text, fmt.Errorf("%s is not text (%s, %d bytes)", p, mediatype.Detect(data), len(data))
+	case err == nil && !text.Matches(data):
+		return plaintext.Text{}, fmt.Errorf("%s has bytes that do not fit %s: name its encoding, or use a command", p, text.Encoding)
+	}
+	return text, err
+}
+
+// WriteText is Write for text. What format leaves open is kept from the text file that it replaces.
+// It returns the text as it was saved.
+func (w Workspace) WriteText(p Path, content string, format plaintext.Format) (plaintext.Text, error) {
+	// A file that is missing, or is not text, has no format to keep.
+	var old plaintext.Text
+	if data, err := w.Read(p); err == nil {
+		old, err = plaintext.Parse(data, "", "")
+		if err != nil {
+			old, _ = plaintext.Parse(data, format.Encoding, "") // UTF-16 with no byte order mark
+		}
+	}
+	text, err := old.Replace(content, format)
+	if err != nil {
+		return text, err
+	}
+	data, err := text.Bytes()
+	if err != nil {
+		return text, fmt.Errorf("%s was not changed: %w", p, err)
+	}
+	return text, w.Write(p, data)
 }
 
 // Write replaces a file atomically and keeps its mode. It creates missing parent folders.

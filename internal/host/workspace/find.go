@@ -77,7 +77,7 @@ type Match struct {
 	Text string `json:"text"`
 }
 
-// Search looks through the text files at or below a path.
+// Search looks through the text files at or below a path, whatever their encoding.
 func (w Workspace) Search(ctx context.Context, dir Path, q Query) (matches []Match, more bool, err error) {
 	pattern, err := regexp.Compile(q.Pattern)
 	if err != nil {
@@ -92,11 +92,15 @@ func (w Workspace) Search(ctx context.Context, dir Path, q Query) (matches []Mat
 			return true
 		}
 		data, err := read(root, p)
-		if err != nil || !plaintext.IsText(data) {
+		if err != nil {
+			return true
+		}
+		text, err := plaintext.Parse(data, "", "")
+		if err != nil {
 			return true
 		}
 		n := 0
-		for line := range strings.Lines(string(data)) {
+		for line := range strings.Lines(text.WithLineFeeds()) {
 			line = strings.TrimRight(line, "\r\n")
 			n++
 			if !pattern.MatchString(line) {

@@ -98,14 +98,12 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	return run.Result{Output: text, Reply: &reply}, nil
 }
 
-// buildPrompt includes images in the prompt if the agent accepts them. It saves all other
-// attachments in the workspace, and names them in the text.
+// buildPrompt saves the attachments in the workspace, and names them in the text. It also includes
+// images in the prompt if the agent accepts them.
 func (r Runtime) buildPrompt(ctx context.Context, task run.Task, p *process, preface string) ([]sdk.ContentBlock, error) {
 	var images []sdk.ContentBlock
-	var files []run.FileInfo
 	for _, f := range task.Run.Attachments {
 		if !f.IsImage() || !p.capabilities.PromptCapabilities.Image {
-			files = append(files, f)
 			continue
 		}
 		data, err := task.File(ctx, f.ID)
@@ -114,7 +112,7 @@ func (r Runtime) buildPrompt(ctx context.Context, task run.Task, p *process, pre
 		}
 		images = append(images, sdk.ImageBlock(base64.StdEncoding.EncodeToString(data), f.MIME))
 	}
-	attached, err := r.Bridge.Roots.SaveAttachments(ctx, task, files)
+	attached, err := r.Bridge.Roots.SaveAttachments(ctx, task, task.Run.Attachments)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"reins/internal/base/plaintext"
 	"reins/internal/core/run"
 	"reins/internal/host/workspace"
 )
@@ -30,11 +31,11 @@ func (p *process) ReadTextFile(ctx context.Context, req sdk.ReadTextFileRequest)
 		if err != nil {
 			return answer, err
 		}
-		text, err := w.ReadText(path)
+		text, err := w.ReadText(path, "")
 		var part strings.Builder
 		var n int64
 		first := max(1, valueOr(req.Line, 1))
-		for line := range strings.Lines(text) {
+		for line := range strings.Lines(text.Content) {
 			n++
 			if n >= first && (req.Limit == nil || n-first < *req.Limit) {
 				part.WriteString(line)
@@ -52,6 +53,7 @@ func (p *process) WriteTextFile(ctx context.Context, req sdk.WriteTextFileReques
 		if err != nil {
 			return none, err
 		}
-		return none, w.Write(path, []byte(req.Content))
+		_, err = w.WriteText(path, req.Content, plaintext.Format{})
+		return none, err
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"reins/internal/core/audience"
 	"reins/internal/core/run"
 	"reins/internal/guard/address"
+	"reins/internal/host/document"
 	"reins/internal/host/workspace"
 	"reins/internal/model"
 )
@@ -34,6 +35,8 @@ const groupInstructions = "This is a group chat. Each message begins with the na
 type Runtime struct {
 	Models *model.Catalog
 	Roots  workspace.Roots
+	// Documents reads attachments, and the files that tools return.
+	Documents document.Reader
 	// Addresses restricts the addresses that fetch_url may connect to.
 	Addresses address.Guard
 	UserAgent string
@@ -85,7 +88,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	}
 	a := agent.Agent{
 		Model: m, System: systemPrompt(task, toolset.Instructions, time.Now().In(zone)), Thinking: cmp.Or(options.Thinking, task.Agent.Thinking),
-		Transcriber: r.Transcriber, AttachmentPath: workspace.AttachmentPath,
+		Transcriber: r.Transcriber, AttachmentPath: workspace.AttachmentPath, Documents: r.Documents,
 	}
 	loop := agent.Task{Run: task.Run, Budget: task.Agent.Budget, Checkpoint: task.Checkpoint, Journal: task.Journal, Guard: task.Guard}
 	if task.Run.From.NoTools {
@@ -93,8 +96,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 		return a.Run(ctx, loop)
 	}
 	if task.Checkpoint == nil {
-		files := slices.DeleteFunc(slices.Clone(task.Run.Attachments), run.FileInfo.IsImage) // images go directly to the model
-		if _, err := r.Roots.SaveAttachments(ctx, task, files); err != nil {
+		if _, err := r.Roots.SaveAttachments(ctx, task, task.Run.Attachments); err != nil {
 			return run.Result{}, err
 		}
 	}

@@ -3,6 +3,7 @@
 package bridgeapi
 
 import (
+	"reins/internal/base/plaintext"
 	"reins/internal/core/run"
 	"reins/internal/host/branch"
 	"reins/internal/host/workspace"
@@ -43,8 +44,9 @@ type ModelEntry struct {
 type WorkspaceRequest struct {
 	Path    string  `json:"path"`
 	Content *string `json:"content"`
-	Command string  `json:"command"`
-	Timeout int     `json:"timeout_seconds"`
+	plaintext.Format
+	Command string `json:"command"`
+	Timeout int    `json:"timeout_seconds"`
 	// Required means that the job ends if the command fails. Reins then reports the command and its
 	// output as the cause, which the agent's own frames have no field for.
 	Required bool `json:"vital,omitempty"`
@@ -55,6 +57,8 @@ type WorkspaceRequest struct {
 type WorkspaceAnswer struct {
 	OK       bool              `json:"ok"`
 	Content  *string           `json:"content,omitempty"`
+	Encoding string            `json:"encoding,omitempty"` // of the file, if that is not UTF-8
+	Data     []byte            `json:"data_base64,omitempty"`
 	Written  *int              `json:"written,omitempty"`
 	Entries  []workspace.Entry `json:"entries,omitzero"`
 	Matches  []workspace.Match `json:"matches,omitzero"`

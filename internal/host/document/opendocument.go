@@ -1,0 +1,231 @@
+package document
+
+import (
+	"cmp"
+	"encoding/xml"
+	"errors"
+	"strings"
+
+	"github.com/xuri/excelize/v2"
+)
+
+const contentPart = "content.xml"
+
+// readOpenDocument reads LibreOffice's own formats: .odt, .ods and .odp.
+func readOpenDocument(a archive, opts Options) (Content, error) {
+	manifest, err := a.tree("META-INF/manifest.xml")
+	if err != nil {
+		return Content{}, err
+	}
+	if len(manifest.find("encryption-data")) > 0 {
+		return Content{}, errEncrypted
+	}
+	kind := ""
+	for _, entry := range manifest.find("file-entry") {
+		if entry.attr("full-path") == "/" {
+			kind = strings.TrimSuffix(strings.TrimPrefix(entry.attr("media-type"), "application/vnd.oasis.opendocument."), "-template")
+		}
+	}
+	if kind == "spreadsheet" {
+		return readOpenSheet(a, opts)
+	}
+	root, err := a.tree(contentPart)
+	if err != nil {
+		return Content{}, err
+	}
+	body := root.child("body")
+	switch kind {
+	case "text":
+		return readOpenText(a, body, opts)
+	case "presentation", "graphics":
+		slides := body.find("page")
+		return selectPages("slide", len(slides), opts, func(number int) (Content, error) {
+			return Content{Text: openText{}.render(slides[number-1])}, nil
+		})
+	}
+	return Content{}, errors.New("it is a kind of OpenDocument file that cannot be read: ask for it as a PDF")
+}
+
+func readOpenText(a archive, body *node, opts Options) (Content, error) {
+	o := openText{changes: map[string]*node{}}
+	for _, change := range body.find("changed-region") {
+		o.changes[change.attr("id")] = change
+	}
+	text := ""
+	if a["styles.xml"] != nil {
+		styles, err := a.tree("styles.xml")
+		if err != nil {
+			return Content{}, err
+		}
+		for _, kind := range []string{"header", "footer"} {
+			for _, margin := range styles.child("master-styles").find(kind) {
+				text += asLine(marked(kind, o.render(margin)))
+			}
+		}
+	}
+	return selectParagraphs(text+o.render(body), opts)
+}
+
+// openText renders OpenDocument's text elements.
+type openText struct {
+	changes     map[string]*node // tracked changes, by id
+	inParagraph bool
+	listDepth   int
+}
+
+func (o openText) render(n *node) string {
+	const maxRepeats = 100
+	switch n.name {
+	case "":
+		if o.inParagraph {
+			return n.text
+		}
+	case "p", "h":
+		o.inParagraph = true
+		text := asLine(n.join(o.render))
+		if n.name == "h" && text != "" {
+			return strings.Repeat("#", min(listLevels, max(1, n.number("outline-level", 1)))) + " " + text
+		}
+		return text
+	case "s":
+		return strings.Repeat(" ", min(maxRepeats, max(0, n.number("c", 1))))
+	case "tab":
+		return "\t"
+	case "line-break":
+		return "\n"
+	case "a":
+		if text, url := n.join(o.render), n.attr("href"); o.inParagraph && url != text && !strings.HasPrefix(url, "#") {
+			return "[" + text + "](" + url + ")"
+		}
+	case "list-item":
+		o.listDepth++
+		return asLine(strings.Repeat("  ", o.listDepth-1) + "- " + n.join(o.render))
+	case "table-row":
+		var cells []string
+		for _, cell := range n.children {
+			if cell.name == "" {
+				continue
+			}
+			for range min(maxRepeats, cell.number("number-columns-repeated", 1)) {
+				cells = append(cells, o.render(cell))
+			}
+		}
+		return tableRow(cells)
+	case "frame":
+		if len(n.find("image")) > 0 && len(n.find("p")) == 0 {
+			return pictureNote(cmp.Or(n.child("desc").allText(), n.child("title").allText()))
+		}
+	case "note":
+		return marked(n.attr("note-class"), openText{}.render(n.child("note-body")))
+	case "annotation":
+		return marked("comment", n.join(openText{}.render))
+	case "notes":
+		return asLine(marked("notes", n.join(o.render)))
+	case "tracked-changes":
+		return ""
+	case "change", "change-start", "change-end":
+		return o.change(n)
+	}
+	return n.join(o.render)
+}
+
+// change renders a mark that refers to a tracked change. Deleted text is kept with the change, and
+// inserted text lies between two marks.
+func (o openText) change(mark *node) string {
+	change := cmp.Or(o.changes[mark.attr("change-id")], &node{})
+	switch {
+	case mark.name == "change":
+		return marked("deleted", openText{}.render(change.child("deletion")))
+	case change.child("insertion").name == "":
+		return ""
+	case mark.name == "change-start":
+		return "[inserted: "
+	}
+	return "]"
+}
+
+// readOpenSheet reads a sheet of an .ods file, in which each cell holds its text as it is shown.
+func readOpenSheet(a archive, opts Options) (Content, error) {
+	// Which sheet is wanted is known only once all are named, so a page is made of each.
+	var pages []*openSheet
+	var sheets []sheetInfo
+	hiddenStyles := map[string]bool{}
+	style := ""
+	err := a.scan(contentPart, func(d *xml.Decoder, start xml.StartElement) error {
+		element := &node{attrs: start.Attr}
+		switch name := start.Name.Local; {
+		case name == "style":
+			style = element.attr("name")
+		case name == "table-properties":
+			hiddenStyles[style] = element.attr("display") == "false"
+		case name == "table":
+			sheets = append(sheets, sheetInfo{element.attr("name"), hiddenStyles[element.attr("style-name")]})
+			pages = append(pages, &openSheet{sheetPage: sheetPage{opts: opts}})
+		case name == "table-column" && pages != nil:
+			pages[len(pages)-1].addColumn(element)
+		case name == "table-row" && pages != nil:
+			row, err := parseNode(d, start, 0)
+			pages[len(pages)-1].addRow(row)
+			return err
+		}
+		return nil
+	})
+	if err != nil {
+		return Content{}, err
+	}
+	index, err := chooseSheet(sheets, opts)
+	if err != nil {
+		return Content{}, err
+	}
+	pages[index].sheets = sheets
+	pages[index].index = index
+	return pages[index].content()
+}
+
+// openSheet counts the rows and columns of a sheet, in which one element may stand for many.
+type openSheet struct {
+	sheetPage
+	rowCount, columnCount int
+}
+
+func isHidden(n *node) bool { return cmp.Or(n.attr("visibility"), "visible") != "visible" }
+
+func (s *openSheet) addColumn(column *node) {
+	first := s.columnCount + 1
+	s.columnCount += column.number("number-columns-repeated", 1)
+	if isHidden(column) {
+		s.hiddenColumns = append(s.hiddenColumns, cellRange{left: first, right: s.columnCount})
+	}
+}
+
+func (s *openSheet) addRow(row *node) {
+	first := s.rowCount + 1
+	s.rowCount += row.number("number-rows-repeated", 1)
+	var cells []string
+	column := 0
+	for _, cell := range row.children {
+		if cell.name == "" {
+			continue
+		}
+		across := cell.number("number-columns-spanned", 1)
+		down := cell.number("number-rows-spanned", 1)
+		if across > 1 || down > 1 {
+			s.merged = append(s.merged, cellRange{column + 1, first, column + across, first + down - 1})
+		}
+		end := min(excelize.MaxColumns, column+max(1, cell.number("number-columns-repeated", 1)))
+		if text := strings.TrimSuffix(openText{}.render(cell), "\n"); text != "" {
+			cells = append(cells, make([]string, column-len(cells))...)
+			for len(cells) < end {
+				cells = append(cells, text)
+			}
+		}
+		column = end
+	}
+	if cells == nil {
+		return
+	}
+	s.lastRow = s.rowCount
+	for n := first; n <= min(s.rowCount, excelize.TotalRows) && !s.full; n++ {
+		s.add(n, isHidden(row), cells)
+	}
+}
