@@ -80,7 +80,7 @@ func TestClawdbotRuns(t *testing.T) {
 	agent(`{"message":"what is in the image?","sessionKey":"main","idempotencyKey":"png",
 		"attachments":[{"mimeType":"image/jpeg","content":"` + onePixel + `"},{}]}`)
 	asked := g.model.Requests()[1].Last()
-	expect.Equal(t, "text", asked.Text(), "what is in the image?")
+	expect.Contains(t, asked.Text(), "what is in the image?\n[Attached: attachments/")
 	var images []string
 	for _, b := range asked.Blocks {
 		if b.File != nil {

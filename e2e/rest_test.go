@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"reins/client"
+	"reins/internal/core/run"
 	"reins/internal/testkit/expect"
 	"reins/internal/testkit/reinstest"
 )
@@ -23,7 +24,8 @@ func TestRunThroughREST(t *testing.T) {
 		"attachments":[{"name":"../dot.png","data_base64":"`+onePixel+`"}]}`)
 	want(t, accepted, "state", "queued", "agent", "main", "session_key", "agent:main:main", "ended_at", "")
 	id := accepted.Get("id").Str
-	want(t, g.waitForRun(id), "state", "succeeded", "output", "re: héllo <b>", "session_id", accepted.Get("session_id"), "model.name", "test-model",
+	reply := "re: héllo <b>\n[Attached: attachments/" + run.Tail(accepted.Get("attachments.0.id").Str, 8) + "/dot.png]"
+	want(t, g.waitForRun(id), "state", "succeeded", "output", reply, "session_id", accepted.Get("session_id"), "model.name", "test-model",
 		"usage.input_tokens", 12, "usage.output_tokens", 5, "usage.cost_usd", "0.000017", "attachments.0.name", "dot.png", "attachments.0.mime", "image/png",
 		"route.channel", "telegram", "route.to", "123", "route.mode", "explicit", "route.deliver", false)
 	want(t, g.api(202, "POST", "/api/runs/"+id+"/cancel", ""), "state", "succeeded")

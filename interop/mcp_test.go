@@ -44,7 +44,9 @@ func TestMCPServerEverything(t *testing.T) {
 	defer func() { stop() }()
 
 	model := modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
-		if r.Last().Role == "user" {
+		if strings.HasPrefix(r.Last().Text(), "[An image from") {
+			return modeltest.Turn{Text: "saw " + r.Last().Blocks[1].File.MIME}
+		} else if r.Last().Role == "user" {
 			name, input, _ := strings.Cut(r.Last().Text(), " ")
 			return modeltest.Turn{Calls: []modeltest.Call{{Name: name, Input: input}}}
 		}
@@ -72,7 +74,7 @@ func TestMCPServerEverything(t *testing.T) {
 			`get-sum {"a":2,"b":40}`:                                    "42",
 			`get-sum {"a":"two"}`:                                       "Error: ",
 			`simulate-research-query {"topic":"x"}`:                     "requires task",
-			`get-tiny-image {}`:                                         "[image, image/png, ",
+			`get-tiny-image {}`:                                         "saw image/png",
 			`get-resource-links {}`:                                     "[resource demo://",
 			`get-resource-reference {"resourceType":"Blob"}`:            "base64 blob",
 			`get-structured-content {"location":"Chicago"}`:             `"temperature":`,

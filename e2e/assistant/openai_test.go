@@ -106,7 +106,7 @@ agents:
 		expect.Equal(t, "the rest", answer.Get("[model,choices.0.finish_reason,usage.total_tokens]").Raw, `["openclaw/default","stop",17]`)
 		expect.Contains(t, model.Requests()[0].System, "Be brief.")
 		expect.Lacks(t, model.Requests()[0].Body, "theirs")
-		expect.Equal(t, "an image alone", ask(t, `{"model":"main","messages":[{"role":"user","content":[`+completionImage+`]}]}`).Get(content).Str, "+image")
+		expect.Contains(t, ask(t, `{"model":"main","messages":[{"role":"user","content":[`+completionImage+`]}]}`).Get(content).Str, "image-1.png]+image")
 		expect.Contains(t, ask(t, completion("cat", "", completionChat, "three")).Get(content).Str, "Be brief.", "user: one",
 			"assistant: two\n\nThe user now says:\n\nthree")
 	})

@@ -50,7 +50,7 @@ agents:
 	expect.Contains(t, call("barred", `web_search {"query":"tea"}`), "policy denies")
 	expect.Contains(t, call("main", `web_search {"query":"tea","within":"hour"}`), "day, week, month or year")
 	expect.Equal(t, "a page", call("main", `fetch_url {"url":"`+site.URL+`/page"}`),
-		"# Café\n\n- [Tea]("+site.URL+"/tea)\n\n[only the main content is shown: set all to true for the whole page]")
+		"[read as windows-1252; if the text looks wrong, pass another encoding]\n# Café\n\n- [Tea]("+site.URL+"/tea)\n\n[only the main content is shown: set all to true for the whole page]")
 	expect.Contains(t, call("main", `fetch_url {"url":"`+site.URL+`/page","all":true}`), "[Home]")
 
 	// The two zones are 25 hours apart, and so never have the same date.

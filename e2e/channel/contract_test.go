@@ -177,6 +177,8 @@ func attachmentsIn(g *testGateway) {
 	if !slices.ContainsFunc(g.lastRequest().Last().Blocks, func(b run.Block) bool { return bytes.Equal(b.Data, pixel) }) {
 		g.t.Error("the model did not get the image")
 	}
+	photos, _ := filepath.Glob(filepath.Join(g.Workspace, "attachments", "*", "*"))
+	expect.Equal(g.t, "saved photos", len(photos), 1)
 	report := &channeltest.File{Name: "report.csv", MIME: "text/csv", Data: []byte("a,b\n")}
 	g.deliver(channeltest.Incoming{From: g.Owner, Text: "say: got-it", File: report})
 	g.awaitSent(g.Owner, "got-it")

@@ -58,7 +58,8 @@ func newTestGateway(t *testing.T, name string, fake channeltest.Service, extraKe
 	g := &testGateway{Recorder: fake.Base(), Fixture: fake.Fixture(), t: t, name: name, fake: fake, release: sync.OnceFunc(func() { close(gate) })}
 	g.model = modeltest.New(t, func(r modeltest.Request) modeltest.Turn {
 		text := r.Last().Text()
-		word := text[strings.LastIndexAny(text, " \n")+1:]
+		written, _, _ := strings.Cut(text, "\n[Attached: ")
+		word := written[strings.LastIndexAny(written, " \n")+1:]
 		if strings.HasPrefix(text, "<conversation>") {
 			return modeltest.Turn{Text: text}
 		} else if _, reply, ok := strings.Cut(text, "say: "); ok {

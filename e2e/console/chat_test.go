@@ -80,7 +80,7 @@ func TestChatImagesToolsAndSessions(t *testing.T) {
 	g.do(chromedp.SetUploadFiles(chromedp.CSS("input[type=file]"), []string{file}))
 	g.find("Remove dot.png")
 	g.sendChat("What is this?")
-	g.waitEqual(replies, "What is this?")
+	g.waitText("[Attached: attachments/")
 	g.waitEqual(endedRuns, 1)
 	g.waitEqual(pictures, "dot.png 31")
 	var sent []byte

@@ -46,7 +46,7 @@ func (l *loop) prepareImages(ctx context.Context) error {
 				return err
 			}
 			if prepared.Note != "" {
-				blocks = append(blocks, run.Block{Type: run.BlockText, Text: prepared.Note})
+				blocks = append(blocks, run.Block{Type: run.BlockText, Text: "\n" + prepared.Note})
 			}
 			for _, f := range prepared.Images {
 				blocks = append(blocks, run.Block{Type: run.BlockFile, File: &f})

@@ -104,11 +104,13 @@ func TestFilesKeepTheirEncodingAndLineEndings(t *testing.T) {
 		western = "Caf\xe9\r\n4 \x80\r\n"
 		utf16   = "\xff\xfea\x00\r\x00\n\x00"
 		tokyo   = "\x93\x8c\x8b\x9e\r\n"
+		padded  = "Date,Payee,Amount\n2026-03-02,Café am Markt\x00,4.50\n2026-03-03,Shop,1\n"
 	)
 	for _, c := range []struct{ before, call, want, after string }{
 		{western, `read_file {}`, "[read as windows-1252; if the text looks wrong, pass another encoding]\nCafé\n4 €\n", western},
 		{utf16, `read_file {}`, "[read as utf-16le]\na\n", utf16},
 		{tokyo, `read_file {"encoding":"sjis"}`, "[read as shift_jis; if the text looks wrong, pass another encoding]\n東京\n", tokyo},
+		{padded, `read_file {}`, padded, padded},
 		{"a\rb\r", `read_file {"offset":2}`, "b\n", "a\rb\r"},
 		{western, `search_files {"pattern":"€$"}`, "f:2: 4 €", western},
 		{utf16, `search_files {"pattern":"^a$"}`, "f:1: a", utf16},

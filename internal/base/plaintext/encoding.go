@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/html/charset"
 	"golang.org/x/text/encoding"
@@ -18,6 +19,10 @@ import (
 const UTF8 = "utf-8"
 
 const bom = "\uFEFF"
+
+// bytesPerNUL lets text have the stray NUL bytes that exports and crashed programs leave. UTF-16 and
+// binary files have far more.
+const bytesPerNUL = 50
 
 // ErrNotText is the error for data that is text in no encoding.
 var ErrNotText = errors.New("not text")
@@ -39,7 +44,7 @@ func Parse(data []byte, encodingName, contentType string) (Text, error) {
 	switch kind := mediatype.Detect(data); {
 	case kind == mediatype.PDF:
 		return Text{}, ErrNotText
-	case IsText(data):
+	case utf8.Valid(data) && bytes.Count(data, []byte{0})*bytesPerNUL <= len(data):
 	case strings.HasPrefix(kind, "image/"), kind == "application/zip", encodingName == "" && !strings.HasPrefix(kind, "text/"):
 		return Text{}, ErrNotText
 	default:
