@@ -23,6 +23,7 @@ import (
 	"reins/internal/guard/leak"
 	"reins/internal/host/branch"
 	"reins/internal/host/forge"
+	"reins/internal/host/snapshot"
 	"reins/internal/host/supervisor"
 	"reins/internal/host/workspace"
 	"reins/internal/model"
@@ -100,6 +101,7 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 		branches.Forges[name] = f
 	}
 	k.guard = &guard.Guard{Scanner: scanner, Roots: roots, Log: k.Log}
+	k.guard.Snapshots = snapshot.New(snapshot.Options{Dir: c.DataDir.Snapshots()})
 	k.bridge = &bridge.Bridge{Listen: c.Bridge.Listen, Models: k.models, Roots: roots, Branches: branches, Log: k.Log}
 	k.supervisor = &supervisor.Supervisor{Roots: roots, PIDDir: c.DataDir.Processes(), Log: k.Log}
 	k.mcp = k.newMCPPool()
@@ -128,6 +130,7 @@ func (k *core) open(ctx context.Context, declared registry.Declaration, opts eng
 	freeMemory := time.AfterFunc(idleDelay, debug.FreeOSMemory)
 	onEnd := opts.OnEnd
 	opts.OnEnd = func(r run.Run) {
+		k.guard.Snapshots.Release(r.ID)
 		freeMemory.Reset(idleDelay)
 		if onEnd != nil {
 			onEnd(r)

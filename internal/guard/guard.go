@@ -14,6 +14,7 @@ import (
 	"reins/internal/guard/budget"
 	"reins/internal/guard/leak"
 	"reins/internal/guard/policy"
+	"reins/internal/host/snapshot"
 	"reins/internal/host/workspace"
 )
 
@@ -22,6 +23,8 @@ type Guard struct {
 	Approvals *approval.Service
 	Scanner   *leak.Scanner
 	Roots     workspace.Roots
+	// Snapshots records what runs change, so that it can be undone.
+	Snapshots *snapshot.Store
 	// Score returns an agent's credit score, or 0 if it has none yet.
 	Score func(ctx context.Context, agent string) (int, error)
 	// AskGateway replaces Score on a runner. It asks the gateway for the agent's score and for its

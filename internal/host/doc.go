@@ -4,7 +4,7 @@
 // starts a child process that can reach only its workspace and what its profile lists, and that
 // never outlives Reins. Package supervisor keeps the programs of outside agents running in that
 // sandbox. Package branch gives a coding agent a private git checkout, and forge opens its pull
-// request.
+// request. Package snapshot records what each run changes, and puts it back.
 //
 // These packages confine an action, but do not decide whether it is allowed. The guard decides that
 // before it calls them.

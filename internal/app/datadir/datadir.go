@@ -54,6 +54,9 @@ func (d Dir) Channels() string { return d.Path("channels") }
 // Branches returns the folder that holds coding agents' branches.
 func (d Dir) Branches() string { return d.Path("branches") }
 
+// Snapshots returns the folder that holds what is needed to undo runs.
+func (d Dir) Snapshots() string { return d.Path("snapshots") }
+
 // Lock creates the folder if necessary and locks it. The lock lasts until release is called or the
 // process ends, even by a crash.
 func (d Dir) Lock() (release func(), err error) {

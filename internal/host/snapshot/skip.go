@@ -1,0 +1,85 @@
+package snapshot
+
+import (
+	"slices"
+	"strings"
+)
+
+// HomeLabel is the label of an agent's home, in which tools' caches are skipped.
+const HomeLabel = "~"
+
+// The folders that a tool makes again. docs/undo.md lists them for users.
+var (
+	skippedNames = []string{"node_modules", "__pycache__"}
+	markerFiles  = []string{"CACHEDIR.TAG", "pyvenv.cfg"}
+	homeCaches   = []string{
+		".cache", ".npm", "go/pkg/mod", "go/pkg/sumdb", ".cargo/registry", ".cargo/git", ".rustup/toolchains", ".gradle/caches", ".m2/repository",
+		".bun/install/cache", ".yarn/berry/cache", ".local/share/pnpm/store", ".nuget/packages", "Library/Caches",
+	}
+)
+
+// skips reports whether an open folder is one that a tool makes again.
+//
+// An agent cannot use this to lose a person's files. A folder that was covered stays covered. Files
+// that it moves into a skipped folder are recorded as deleted, with their content. If the store lacks
+// that content, the folder is no longer skipped.
+func (sc *scanner) skips(dir int, rel string, n, previous *node) bool {
+	wasCovered := previous.Type == folder && (len(previous.children) > 0 || previous.Gap != covered)
+	if rel == "." || wasCovered || strings.Contains("/"+rel+"/", "/.git/") {
+		return false
+	}
+	wasSkipped := previous.Type == skipped && previous.Inode == n.Inode
+	isListed := slices.Contains(skippedNames, n.name) || sc.isHome && slices.Contains(homeCaches, rel)
+	if !isListed && !sc.hasMarker(dir, wasSkipped) {
+		return false
+	}
+	return len(sc.wanted) == 0 || !sc.holdsWanted(dir, ".", 0)
+}
+
+// hasMarker reports whether the tool that made a folder marked it. A marker that came later may have been
+// planted in a person's folder, and does not count.
+func (sc *scanner) hasMarker(dir int, wasSkipped bool) bool {
+	return slices.ContainsFunc(markerFiles, func(name string) bool {
+		marker := lstat(dir, name)
+		return marker.Type == regular && (wasSkipped || marker.Ctime-birthTime(dir) < int64(sc.store.markerDelay))
+	})
+}
+
+// holdsWanted reports whether a wanted file is, or may be, at or below a name.
+func (sc *scanner) holdsWanted(parent int, name string, depth int) bool {
+	s := lstat(parent, name)
+	if sc.wanted[s.Inode] {
+		return true
+	}
+	if s.Type != folder {
+		return s.Type == unknown
+	}
+	dir, err := openFolder(parent, name)
+	if err != nil {
+		return true
+	}
+	defer closeFD(dir)
+	names, err := readNames(dir, sc.store.maxEntries)
+	if err != nil || depth >= maxDepth || len(names) > sc.store.maxEntries {
+		return true
+	}
+	return slices.ContainsFunc(names, func(name string) bool { return sc.holdsWanted(dir, name, depth+1) })
+}
+
+// movedGaps returns the inodes that were not covered in one listing, and are nowhere in the next.
+func movedGaps(before, after *node) map[uint64]bool {
+	inodes := map[uint64]bool{}
+	before.walk(".", func(_ string, n *node) bool {
+		if n.Gap != covered && n.Inode != 0 {
+			inodes[n.Inode] = true
+		}
+		return true
+	})
+	after.walk(".", func(_ string, n *node) bool {
+		if n.Type != skipped {
+			delete(inodes, n.Inode)
+		}
+		return len(inodes) > 0
+	})
+	return inodes
+}

@@ -1,0 +1,121 @@
+package snapshot
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+)
+
+// A slot is a file in open/ that holds one open step. Slots are overwritten and not made anew, because
+// a write that keeps a file's size needs no commit of the file system's journal.
+
+func (s *Store) slotPath(slot int) string { return s.path(openDir, strconv.Itoa(slot)) }
+
+func (s *Store) takeSlot() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := len(s.freeSlots) - 1; last >= 0 {
+		slot := s.freeSlots[last]
+		s.freeSlots = s.freeSlots[:last]
+		return slot
+	}
+	s.slots++
+	return s.slots - 1
+}
+
+func (st *Step) writeSlot() error {
+	content, err := json.Marshal(st.openStep)
+	if err != nil {
+		return err
+	}
+	padded := make([]byte, onDisk(int64(len(content))))
+	copy(padded, content)
+	s := st.store
+	st.slot = s.takeSlot()
+	f, err := os.OpenFile(s.slotPath(st.slot), os.O_WRONLY, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = s.writeFile(s.slotPath(st.slot), padded, true)
+	} else if err == nil {
+		_, err = f.Write(padded)
+		err = errors.Join(err, syncData(f), f.Close())
+	}
+	if err != nil {
+		st.clearSlot()
+	}
+	return err
+}
+
+// clearSlot marks the step as ended. If that write is lost, the next start only ends the step again.
+func (st *Step) clearSlot() {
+	s := st.store
+	if f, err := os.OpenFile(s.slotPath(st.slot), os.O_WRONLY, 0); err == nil {
+		_, _ = f.Write([]byte{0})
+		_ = f.Close()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.freeSlots = append(s.freeSlots, st.slot)
+}
+
+// readSlots returns the open steps, the free slots, and a number above every slot's. A slot that does not
+// parse is free, since Begin had not returned when its write was cut short.
+func (s *Store) readSlots() (steps []*Step, free []int, next int, err error) {
+	entries, err := os.ReadDir(s.path(openDir))
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	for _, entry := range entries {
+		slot, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		content, err := os.ReadFile(s.slotPath(slot))
+		if err != nil {
+			return nil, nil, 0, err
+		}
+		next = max(next, slot+1)
+		content, _, _ = bytes.Cut(content, []byte{0})
+		if st := (&Step{store: s, slot: slot}); json.Unmarshal(content, &st.openStep) == nil {
+			steps = append(steps, st)
+		} else {
+			free = append(free, slot)
+		}
+	}
+	return steps, free, next, nil
+}
+
+func (st *Step) orphan() {
+	st.store.mu.Lock()
+	defer st.store.mu.Unlock()
+	st.store.orphans = append(st.store.orphans, st)
+}
+
+// recover ends a step that no caller will end. If that fails, the step stays open, so its snapshot is
+// kept and the store tries again.
+func (st *Step) recover() {
+	s := st.store
+	defer s.Release(st.Run)
+	if _, err := os.Stat(s.recordPath(st.Run, st.Began)); err == nil {
+		st.clearSlot()
+		return
+	}
+	for i := range st.Roots {
+		r := &st.Roots[i]
+		r.top = node{state: r.Top}
+		if err := s.load(&r.top); errors.Is(err, fs.ErrNotExist) {
+			st.clearSlot() // somebody deleted the snapshot
+			return
+		} else if err != nil {
+			st.orphan()
+			return
+		}
+	}
+	changes, err := st.changes(context.Background())
+	if err != nil || st.record(changes) != nil {
+		st.orphan()
+	}
+}

@@ -1,0 +1,246 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// Step is one command, program or file write. Exactly one of End and Abandon takes effect.
+type Step struct {
+	store  *Store
+	slot   int
+	isOver bool
+	openStep
+}
+
+// openStep is what is stored of a step until it ends.
+type openStep struct {
+	Run   string     `json:"run"`
+	Began int64      `json:"began"`
+	Roots []stepRoot `json:"roots"`
+}
+
+// stepRoot is a root as it was when a step began.
+type stepRoot struct {
+	Real realRoot `json:"root"`
+	Top  state    `json:"top"`
+	// Paths replaces Top in a step that writes one file. It has the file's folders, and then the file.
+	Paths []pathState `json:"paths,omitempty"`
+
+	given   Root
+	top     node
+	hasGaps bool
+}
+
+type pathState struct {
+	Rel   rawPath `json:"rel"`
+	State state   `json:"state"`
+}
+
+// Result is what a step changed.
+type Result struct {
+	Changes []Change
+	// Reverted has the changes that End put back. Undoing RejectedID makes them again.
+	Reverted   []Change
+	RejectedID string
+}
+
+// Begin takes a snapshot of the roots. It is durable when Begin returns.
+func (s *Store) Begin(ctx context.Context, runID string, roots []Root) (*Step, error) {
+	return s.begin(ctx, runID, func(st *Step) error {
+		for _, root := range roots {
+			resolved, err := resolve(root, roots)
+			if err != nil {
+				return err
+			}
+			top, hasGaps, err := s.snapshot(ctx, runID, resolved)
+			if err != nil {
+				return err
+			}
+			st.Roots = append(st.Roots, stepRoot{Real: resolved, Top: top.state, given: root, top: top, hasGaps: hasGaps})
+		}
+		return nil
+	})
+}
+
+// BeginFile takes a snapshot of one file and of the folders that lead to it, even inside a skipped
+// folder. rel has no links in it, and is "." or "" if the root is the file.
+func (s *Store) BeginFile(ctx context.Context, runID string, root Root, rel string) (*Step, error) {
+	rel = path.Clean(rel)
+	if !filepath.IsLocal(rel) {
+		return nil, fmt.Errorf("cannot snapshot %q: it is not inside %s", rel, root.Path)
+	}
+	return s.begin(ctx, runID, func(st *Step) error {
+		resolved, err := resolve(root, nil)
+		if err != nil {
+			return err
+		}
+		if slices.Contains(markerFiles, path.Base(rel)) {
+			// A folder that is listed before it gets a marker stays covered.
+			if _, _, err := s.snapshot(ctx, runID, resolved); err != nil {
+				return err
+			}
+		}
+		paths, err := s.snapshotPaths(resolved, append(parents(rel), rel))
+		st.Roots = []stepRoot{{Real: resolved, Paths: paths, given: root}}
+		return err
+	})
+}
+
+func (s *Store) begin(ctx context.Context, runID string, list func(*Step) error) (*Step, error) {
+	s.makeRoom(ctx)
+	s.using.RLock()
+	defer s.using.RUnlock()
+	if err := s.prepare(); err != nil {
+		return nil, err
+	}
+	st := &Step{store: s, openStep: openStep{Run: runID, Began: time.Now().UnixNano()}}
+	if err := list(st); err != nil {
+		return nil, err
+	}
+	if err := st.writeSlot(); err != nil {
+		return nil, fmt.Errorf("store a snapshot: %w", err)
+	}
+	return st, nil
+}
+
+func (s *Store) snapshotPaths(root realRoot, rels []string) (paths []pathState, err error) {
+	b := &batch{store: s}
+	defer b.discard()
+	for _, rel := range rels {
+		now, err := b.look(root, rel, false)
+		if err != nil {
+			return nil, fmt.Errorf("snapshot %s: %w", rel, err)
+		}
+		paths = append(paths, pathState{rawPath(rel), now})
+	}
+	return paths, b.commit()
+}
+
+// Find returns the absolute paths that matched in a root when the step began. It looks neither into
+// a folder that matches nor into one that is skipped.
+func (st *Step) Find(root Root, match func(rel string, isDir bool) bool) (paths []string) {
+	i := slices.IndexFunc(st.Roots, func(r stepRoot) bool { return r.given == root })
+	if i < 0 {
+		return nil
+	}
+	st.Roots[i].top.walk(".", func(rel string, n *node) bool {
+		matches := match(rel, n.Type == folder || n.Type == skipped)
+		if matches {
+			paths = append(paths, filepath.Join(root.Path, rel))
+		}
+		return !matches
+	})
+	return paths
+}
+
+// End records what the step changed, even if ctx has ended. If keep is not nil, End puts back each
+// changed path for which it returns false. rel is "." for the root itself.
+//
+// If a path cannot be put back, End returns an error with the result. If the changes cannot be
+// recorded, the store tries again when it is next used.
+func (st *Step) End(ctx context.Context, keep func(root Root, rel string) bool) (result Result, err error) {
+	if st.isOver {
+		return result, nil
+	}
+	st.isOver = true
+	ctx = context.WithoutCancel(ctx)
+	s := st.store
+	s.using.RLock()
+	defer s.using.RUnlock()
+	changes, err := st.changes(ctx)
+	var revertErr error
+	if err == nil && keep != nil {
+		result, revertErr = st.revert(ctx, changes, keep)
+		if result.RejectedID != "" {
+			changes, err = st.changes(ctx)
+		}
+	}
+	if err == nil {
+		err = st.record(changes)
+	}
+	if err != nil {
+		st.orphan()
+	}
+	result.Changes = summarize(changes)
+	return result, errors.Join(revertErr, err)
+}
+
+// Abandon ends a step that never ran.
+func (st *Step) Abandon() {
+	if !st.isOver {
+		st.isOver = true
+		st.clearSlot()
+	}
+}
+
+// changes lists the roots again. A path in several roots is reported once.
+func (st *Step) changes(ctx context.Context) (changes []change, err error) {
+	seen := map[string]bool{}
+	for _, r := range st.Roots {
+		report := func(rel string, before, after state) {
+			c := change{Root: r.Real, Rel: rawPath(rel), Before: before, After: after}
+			isNewRoot := rel == "." && before.Type == absent && after.Type == folder
+			if !isNewRoot && !seen[c.absolute()] {
+				seen[c.absolute()] = true
+				changes = append(changes, c)
+			}
+		}
+		if r.Paths == nil {
+			top, _, err := st.store.snapshot(ctx, st.Run, r.Real)
+			if err != nil {
+				return nil, err
+			}
+			compare(".", &r.top, &top, report)
+			continue
+		}
+		file := string(r.Paths[len(r.Paths)-1].Rel)
+		paths, err := st.store.snapshotPaths(r.Real, append(parents(file), file))
+		if err != nil {
+			return nil, err
+		}
+		for i, before := range r.Paths {
+			compare(string(before.Rel), &node{state: before.State}, &node{state: paths[i].State}, report)
+		}
+	}
+	return changes, nil
+}
+
+// revert puts back the changes that keep rejects.
+func (st *Step) revert(ctx context.Context, changes []change, keep func(Root, string) bool) (result Result, err error) {
+	var rejected []change
+	for _, c := range changes {
+		i := slices.IndexFunc(st.Roots, func(r stepRoot) bool { return r.Real == c.Root })
+		switch {
+		case keep(st.Roots[i].given, string(c.Rel)):
+		case c.Before.isRestorable():
+			rejected = append(rejected, c)
+		default:
+			err = fmt.Errorf("%s cannot be put back, because the snapshot did not cover it (%s)", c.label(), c.Before.Gap.reason())
+		}
+	}
+	if len(rejected) == 0 {
+		return result, err
+	}
+	undone, restoreErr := st.store.restore(ctx, restoreRequest{run: st.Run, kind: rejectedSuffix, changes: rejected, all: changes, force: true})
+	if restoreErr == nil {
+		result.Reverted = undone.Changes
+	}
+	result.RejectedID = undone.ID
+	return result, errors.Join(err, restoreErr)
+}
+
+func (st *Step) record(changes []change) error {
+	if len(changes) > 0 {
+		if err := st.store.writeRecord(st.Run, st.Began, changes); err != nil {
+			return fmt.Errorf("record a step's changes: %w", err)
+		}
+	}
+	st.clearSlot()
+	return nil
+}
