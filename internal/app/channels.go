@@ -12,7 +12,7 @@ import (
 func (g *Gateway) openChannels() error {
 	c := g.opts.Config
 	g.channels = hub.New(hub.Options{
-		Engine: g.engine, Store: g.store, Models: g.models, Approvals: g.guard.Approvals, Scanner: g.guard.Scanner,
+		Engine: g.engine, Store: g.store, Models: g.models, Approvals: g.guard.Approvals, Scanner: g.guard.Scanner, Undo: g.undo,
 		Dir: c.DataDir.Channels(), UserAgent: userAgent(g.opts.Version), Log: g.Log, Offline: g.opts.OnDemand,
 	})
 	apply, err := g.prepareChannels(c)

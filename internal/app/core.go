@@ -101,7 +101,7 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 		branches.Forges[name] = f
 	}
 	k.guard = &guard.Guard{Scanner: scanner, Roots: roots, Log: k.Log}
-	k.guard.Snapshots = snapshot.New(snapshot.Options{Dir: c.DataDir.Snapshots()})
+	k.guard.Snapshots = snapshot.New(snapshotOptions(c))
 	k.bridge = &bridge.Bridge{Listen: c.Bridge.Listen, Models: k.models, Roots: roots, Branches: branches, Log: k.Log}
 	k.supervisor = &supervisor.Supervisor{Roots: roots, PIDDir: c.DataDir.Processes(), Log: k.Log}
 	k.mcp = k.newMCPPool()
@@ -144,6 +144,7 @@ func (k *core) open(ctx context.Context, declared registry.Declaration, opts eng
 	opts.QueuedRuns = c.Limits.QueuedRuns
 	opts.Drain = time.Duration(c.Limits.Drain)
 	opts.Retention = time.Duration(c.Retention.Runs)
+	opts.Prune = k.pruneSnapshots
 	k.engine, err = engine.New(ctx, opts)
 	if err != nil {
 		return err

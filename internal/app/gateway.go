@@ -22,6 +22,7 @@ import (
 	"reins/internal/core/registry"
 	"reins/internal/core/run"
 	"reins/internal/core/session"
+	"reins/internal/guard/undo"
 	"reins/internal/ingress/channel/hub"
 	"reins/internal/ingress/cron"
 	"reins/internal/ingress/rpc"
@@ -43,6 +44,7 @@ type Gateway struct {
 
 	webhooks *webhook.Service
 	fleet    *remote.Fleet
+	undo     *undo.Service
 	auth     *auth.Service
 	channels *hub.Hub
 	cron     *cron.Scheduler
@@ -135,6 +137,8 @@ func Open(ctx context.Context, opts Options) (_ *Gateway, err error) {
 	if err := g.startRemoteRuntimes(ctx); err != nil {
 		return nil, err
 	}
+	g.undo = g.newUndo()
+	g.undo.Runners, g.undo.CheckNode = g.fleet, g.checkSnapshotNode
 	if err := g.openChannels(); err != nil {
 		return nil, err
 	}

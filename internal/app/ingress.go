@@ -28,7 +28,7 @@ func (g *Gateway) ingressHandler(counts *metrics.Metrics) http.Handler {
 	}
 	api := &rest.API{
 		Engine: g.engine, Agents: g.agents, Models: g.models, Approvals: g.guard.Approvals, Store: g.store, Webhooks: g.webhooks,
-		Channels: g.channels, Cron: g.cron, Runners: g.fleet, Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.gauges),
+		Channels: g.channels, Cron: g.cron, Runners: g.fleet, Undo: g.undo, Auth: g.auth, Log: g.Log, Metrics: counts.Handler(g.gauges),
 		Nodes: g.nodes, Info: func() client.Info {
 			checks := slices.Sorted(maps.Keys(g.config.Load().Checks))
 			return client.Info{Version: g.opts.Version, BaseURL: g.baseURL(), WebhooksAllowPrivate: c.Webhooks.AllowPrivate, Checks: checks}
@@ -52,7 +52,7 @@ func (g *Gateway) ingressHandler(counts *metrics.Metrics) http.Handler {
 			handler = links
 		case strings.HasPrefix(path, "/channels/"):
 			handler = channels
-		case path == "/api/worker/poll", strings.HasPrefix(path, "/api/runners"), strings.HasPrefix(path, "/api/channels"):
+		case path == "/api/worker/poll", strings.HasPrefix(path, "/api/runners"), strings.HasPrefix(path, "/api/channels"), g.asksRunnerAboutFiles(r):
 			handler = leaders
 		}
 		handler.ServeHTTP(w, r)

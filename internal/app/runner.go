@@ -89,7 +89,8 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	if err != nil {
 		return nil, errors.Join(err, r.close())
 	}
-	r.link.Deps = runner.Deps{Engine: r.engine, Store: r.store, Approvals: r.guard.Approvals}
+	r.link.Deps = runner.Deps{Engine: r.engine, Store: r.store, Approvals: r.guard.Approvals, Undo: r.newUndo()}
+	r.link.Undo.Withhold = c.Share != link.ShareFull
 	return r, nil
 }
 

@@ -38,7 +38,9 @@ type Guard struct {
 }
 
 // Wrap returns a runtime that runs inner under the guard.
-func (g *Guard) Wrap(inner run.Runtime) run.Runtime { return guardedRuntime{g, inner} }
+func (g *Guard) Wrap(inner run.Runtime) run.Runtime {
+	return guardedRuntime{g, snapshotRuntime{g, inner}}
+}
 
 type guardedRuntime struct {
 	guard *Guard

@@ -21,6 +21,7 @@ type runnersCmd struct {
 	Connect   runnersConnect   `cmd:"" help:"On the runner: host the config's agents for the gateway at --url."`
 	Approvals runnersApprovals `cmd:"" help:"On the runner: show what its agents ask to do."`
 	Run       runnersRun       `cmd:"" help:"On the runner: show a run's reply, or why it failed."`
+	Changes   runnersChanges   `cmd:"" help:"On the runner: show the files that a run changed, with diffs."`
 }
 
 type runnersList struct{}

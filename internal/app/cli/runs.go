@@ -11,6 +11,8 @@ type runsCmd struct {
 	Show    runsShow    `cmd:"" help:"Show a run."`
 	Follow  runsFollow  `cmd:"" help:"Print a run from its start until it has ended."`
 	Cancel  runsCancel  `cmd:"" help:"Cancel a run."`
+	Changes runsChanges `cmd:"" help:"Show the files that a run changed, with diffs."`
+	Undo    runsUndo    `cmd:"" help:"Put back the files that a run changed."`
 	Verdict runsVerdict `cmd:"" help:"Rate a run up or down, which changes its agent's credit."`
 }
 

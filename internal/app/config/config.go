@@ -37,6 +37,7 @@ type Config struct {
 	Auth      Auth                      `json:"auth"`
 	Limits    Limits                    `json:"limits"`
 	Retention Retention                 `json:"retention"`
+	Snapshots Snapshots                 `json:"snapshots"`
 	Providers map[string]model.Provider `json:"providers"`
 	Models    map[string]model.Settings `json:"models"`
 	Agents    map[string]run.Agent      `json:"agents"`
@@ -90,6 +91,13 @@ type Limits struct {
 // Retention says how long ended runs are kept. Zero is for ever.
 type Retention struct {
 	Runs run.Duration `json:"runs"`
+}
+
+// Snapshots says how long a run can be undone, and how much is kept for that. Zero means the default.
+type Snapshots struct {
+	Keep     run.Duration `json:"keep"`
+	MaxFile  run.Size     `json:"max_file"`
+	MaxTotal run.Size     `json:"max_total"`
 }
 
 // Approvals says how long a person has to decide. Zero means the default.

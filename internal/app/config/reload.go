@@ -7,7 +7,7 @@ import (
 
 // startupKeys are the top-level keys that a reload cannot change.
 var startupKeys = []string{
-	"listen", "public_url", "data_dir", "database", "secret_key", "auth", "limits", "retention",
+	"listen", "public_url", "data_dir", "database", "secret_key", "auth", "limits", "retention", "snapshots",
 	"approvals", "bridge", "webhooks", "forges", "runners", "node",
 }
 

@@ -35,6 +35,8 @@ type Options struct {
 	QueuedRuns     int           // 100,000, counting every run that has not ended
 	Drain          time.Duration // 10 s for runs to finish after a stop is requested
 	Retention      time.Duration // 0 keeps runs for ever
+	// Prune, if set, deletes other things that have expired, each time that the ledger is pruned.
+	Prune func(context.Context)
 	// WhatsAppAllowFrom, if set, takes part in the route decision.
 	WhatsAppAllowFrom func() []string
 	// Owners, if set, returns the owner's ids on a channel.
@@ -108,7 +110,7 @@ func (e *Engine) Run(ctx context.Context) {
 	engineCtx, halt := context.WithCancelCause(context.WithoutCancel(ctx))
 	var loops sync.WaitGroup
 	loops.Go(func() { e.dispatch(ctx, engineCtx) })
-	if e.opts.Retention > 0 && !e.opts.OnDemand {
+	if (e.opts.Retention > 0 || e.opts.Prune != nil) && !e.opts.OnDemand {
 		loops.Go(func() { e.pruneLoop(ctx) })
 	}
 	<-ctx.Done()
@@ -174,19 +176,28 @@ func (e *Engine) Load() Load {
 // pruneLoop prunes the ledger at start, and then ten times in a retention period,
 // or hourly if that is more often.
 func (e *Engine) pruneLoop(ctx context.Context) {
-	every := time.NewTicker(max(time.Second, min(time.Hour, e.opts.Retention/10)))
+	every := time.NewTicker(max(time.Second, min(time.Hour, cmp.Or(e.opts.Retention/10, time.Hour))))
 	defer every.Stop()
 	for {
-		if n, err := e.store.Prune(ctx, time.Now().Add(-e.opts.Retention)); err != nil && ctx.Err() == nil {
-			e.opts.Log.Error("old runs could not be deleted", "err", err)
-		} else if n > 0 {
-			e.opts.Log.Info("deleted runs past their retention", "runs", n)
+		if e.opts.Prune != nil {
+			e.opts.Prune(ctx)
+		}
+		if e.opts.Retention > 0 {
+			e.pruneRuns(ctx)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-every.C:
 		}
+	}
+}
+
+func (e *Engine) pruneRuns(ctx context.Context) {
+	if n, err := e.store.Prune(ctx, time.Now().Add(-e.opts.Retention)); err != nil && ctx.Err() == nil {
+		e.opts.Log.Error("old runs could not be deleted", "err", err)
+	} else if n > 0 {
+		e.opts.Log.Info("deleted runs past their retention", "runs", n)
 	}
 }
 

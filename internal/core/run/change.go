@@ -40,3 +40,26 @@ type Changes struct {
 	// Withheld is set if the run's runner shares only metadata, and so sent only Total.
 	Withheld bool `json:"withheld,omitempty"`
 }
+
+// UndoRequest asks for a run's changes to be put back.
+type UndoRequest struct {
+	// ID is a run's id, or the id of an undo that is to be taken back.
+	ID string `json:"id"`
+	// Force also replaces files that have changed since.
+	Force bool `json:"force,omitempty"`
+	// By names who asks, for the audit log.
+	By string `json:"by"`
+}
+
+// Undone is what an undo did.
+type Undone struct {
+	// ID names the undo, so that it can be undone too. It is empty if there was nothing to put back.
+	ID string `json:"id,omitempty"`
+	// Changes has the first of the changes that were put back, and Total counts them all.
+	Changes []Change `json:"changes"`
+	Total   int      `json:"total"`
+	// Notes tell of what is not as it was before.
+	Notes []string `json:"notes,omitempty"`
+	// Withheld is set if the run's runner shares only metadata, and so sent no paths.
+	Withheld bool `json:"withheld,omitempty"`
+}

@@ -180,6 +180,7 @@ const (
 	AuditLeak     AuditKind = "leak"
 	AuditBudget   AuditKind = "budget"
 	AuditVerdict  AuditKind = "verdict"
+	AuditUndo     AuditKind = "undo"
 	AuditAdmin    AuditKind = "admin"
 )
 

@@ -43,6 +43,9 @@ type Message struct {
 	KeptMessages int `json:"keeps,omitempty"`
 	// Resent marks a message that a chat front end sent as part of the conversation so far.
 	Resent bool `json:"resent,omitempty"`
+	// Notice marks a message in the user's role that Reins wrote, such as to tell of an undo. It may
+	// quote names that an agent chose.
+	Notice bool `json:"notice,omitempty"`
 	// Simplified marks a reply that the model gave only after the history was simplified. Later
 	// requests simplify everything before this reply in the same way.
 	Simplified bool `json:"plain,omitempty"`

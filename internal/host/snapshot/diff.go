@@ -17,19 +17,41 @@ import (
 
 // The limits of one page of changes.
 const (
-	defaultPage   = 200
-	maxPage       = 1000
+	defaultPage   = 50
+	maxPage       = 500
 	maxDiffedFile = 1 << 20
 	maxDiffBytes  = 64 << 10
 	maxPageBytes  = 512 << 10
 )
 
-// HasChanges reports whether anything is recorded under an id.
-func (s *Store) HasChanges(id string) (bool, error) {
-	s.using.RLock()
-	defer s.using.RUnlock()
-	changes, err := s.readChanges(id)
-	return len(changes) > 0, err
+// row is an entry in a list of changes.
+type row struct {
+	Change
+	of change
+}
+
+// rows lists changes. Unless all is set, one row stands for the bookkeeping of each .git folder, where a
+// single commit changes many files.
+func rows(changes []change, all bool) (list []row) {
+	gitKinds := map[string]run.ChangeKind{}
+	for _, c := range changes {
+		if path.Base(string(c.Rel)) == ".git" {
+			gitKinds[c.label()+"/"] = c.public().Kind
+		}
+	}
+	gitRows := map[string]int{}
+	for _, c := range listed(changes) {
+		dir := c.gitFolder()
+		if i, ok := gitRows[dir]; ok {
+			list[i].Files++
+		} else if dir != "" && !all {
+			gitRows[dir] = len(list)
+			list = append(list, row{Change: Change{Path: dir, Kind: cmp.Or(gitKinds[dir], run.ChangeChanged), Files: 1}})
+		} else {
+			list = append(list, row{c.public(), c})
+		}
+	}
+	return list
 }
 
 // Changes returns one page of the changes under an id, each with its diff. redact is given each whole file
@@ -41,29 +63,13 @@ func (s *Store) Changes(ctx context.Context, id string, q run.ChangesQuery, reda
 	if err != nil {
 		return run.Changes{}, err
 	}
-	gitKinds := map[string]run.ChangeKind{}
-	for _, c := range changes {
-		if path.Base(string(c.Rel)) == ".git" {
-			gitKinds[c.label()+"/"] = c.public().Kind
-		}
-	}
-	inGit := map[string]int{}
-	var rows []change
-	for _, c := range listed(changes) {
-		if dir := c.gitFolder(); dir != "" && !q.All {
-			inGit[dir]++
-			if inGit[dir] > 1 {
-				continue
-			}
-		}
-		rows = append(rows, c)
-	}
-	page := run.Changes{Changes: []Change{}, Total: len(rows)}
+	list := rows(changes, q.All)
+	page := run.Changes{Changes: []Change{}, Total: len(list)}
 	if q.Limit <= 0 {
 		q.Limit = defaultPage
 	}
 	size := 0
-	for i := max(q.Offset, 0); i < len(rows); i++ {
+	for i := max(q.Offset, 0); i < len(list); i++ {
 		if len(page.Changes) >= min(q.Limit, maxPage) || size > maxPageBytes {
 			page.Next = strconv.Itoa(i)
 			break
@@ -71,11 +77,9 @@ func (s *Store) Changes(ctx context.Context, id string, q run.ChangesQuery, reda
 		if err := ctx.Err(); err != nil {
 			return run.Changes{}, err
 		}
-		row := rows[i].public()
-		if dir := rows[i].gitFolder(); inGit[dir] > 0 {
-			row = Change{Path: dir, Kind: cmp.Or(gitKinds[dir], run.ChangeChanged), Files: inGit[dir]}
-		} else {
-			row.Diff = s.diff(rows[i], redact)
+		row := list[i].Change
+		if row.Files == 0 {
+			row.Diff = s.diff(list[i].of, redact)
 		}
 		row.Path = redact(row.Path)
 		size += len(row.Path) + len(row.Diff)

@@ -21,14 +21,7 @@ import (
 const doneFile = "done"
 
 // Undone is what an undo did.
-type Undone struct {
-	// ID names the undo itself, which Undo can take back. It is "" if everything was already as before.
-	ID string
-	// Changes are the run's changes that were put back.
-	Changes []Change
-	// Notes tell of what is not as it was before the run.
-	Notes []string
-}
+type Undone = run.Undone
 
 // ConflictError means that an undo changed nothing, because it would have replaced work that is not the
 // run's, or could not have put everything back.
@@ -40,31 +33,35 @@ type ConflictError struct {
 func (e *ConflictError) Error() string {
 	var parts []string
 	if len(e.Changed) > 0 {
-		parts = append(parts, "changed since the run wrote them: "+NamePaths(e.Changed))
+		parts = append(parts, "changed since the run wrote them: "+nameAll(e.Changed...))
 	}
 	if len(e.Uncovered) > 0 {
-		parts = append(parts, "not covered by the snapshot: "+NamePaths(e.Uncovered))
+		parts = append(parts, "not covered by the snapshot: "+nameAll(e.Uncovered...))
 	}
 	return "nothing was undone, because these files were " + strings.Join(parts, "; and these were ")
 }
 
-// NamePaths names the first few paths, and counts the rest. It quotes a path that could pass for other
-// text, since an agent chose it.
-func NamePaths(paths []string) string {
-	const most = 20
-	var names []string
-	for _, p := range paths[:min(len(paths), most)] {
-		p = run.Clip(p, 200)
-		if quoted := strconv.Quote(p); quoted[1:len(quoted)-1] != p || strings.Contains(p, " ") {
-			p = quoted
-		}
-		names = append(names, p)
+// QuotePath quotes a path that could pass for other text, since an agent chose it.
+func QuotePath(path string) string {
+	if quoted := strconv.Quote(path); quoted[1:len(quoted)-1] != path || strings.Contains(path, " ") {
+		return quoted
 	}
-	if len(paths) > most {
-		return strings.Join(names, ", ") + " and " + strconv.Itoa(len(paths)-most) + " more"
+	return path
+}
+
+// NamePaths names the first few paths, and counts the rest of the total.
+func NamePaths(paths []string, total int) string {
+	var names []string
+	for _, p := range paths[:min(len(paths), 20)] {
+		names = append(names, QuotePath(run.Clip(p, 200)))
+	}
+	if total > len(names) {
+		return strings.Join(names, ", ") + " and " + strconv.Itoa(total-len(names)) + " more"
 	}
 	return strings.Join(names, ", ")
 }
+
+func nameAll(paths ...string) string { return NamePaths(paths, len(paths)) }
 
 // ErrNoChanges means that the store has no changes under an id.
 var ErrNoChanges = errors.New("no changes are recorded")
@@ -119,7 +116,7 @@ func (s *Store) restore(ctx context.Context, req restoreRequest) (undone Undone,
 	for _, c := range todo {
 		now, err := b.look(c.Root, string(c.Rel), true)
 		if err != nil {
-			return undone, run.Errorf(run.CodeUnavailable, "nothing was undone, because %s could not be saved first: %v", c.label(), err)
+			return undone, run.Errorf(run.CodeConflict, "nothing was undone, because %s could not be saved first: %v", c.label(), err)
 		}
 		if !now.isRestorable() {
 			return undone, run.Errorf(run.CodeConflict, "nothing was undone, because %s cannot be read, and so cannot be saved first", c.label())
@@ -135,9 +132,13 @@ func (s *Store) restore(ctx context.Context, req restoreRequest) (undone Undone,
 	}
 	moved, err := s.apply(edits)
 	if err != nil {
-		return Undone{ID: id}, run.Errorf(run.CodeUnavailable, "the undo stopped part of the way, at %v. Nothing is lost: remove the cause and repeat it", err)
+		return Undone{ID: id}, run.Errorf(run.CodeConflict, "the undo stopped part of the way, at %v. Nothing is lost: remove the cause and repeat it", err)
 	}
-	undone = Undone{ID: id, Changes: summarize(todo), Notes: append(notes, moved...)}
+	undone = Undone{ID: id, Notes: append(notes, moved...)}
+	for _, r := range rows(todo, req.kind == rejectedSuffix) {
+		undone.Changes = append(undone.Changes, r.Change)
+	}
+	undone.Total = len(undone.Changes)
 	return undone, s.writeFile(filepath.Join(s.runPath(id), doneFile), nil, true)
 }
 
@@ -190,10 +191,10 @@ func (s *Store) plan(ctx context.Context, req restoreRequest) (todo []change, no
 		return nil, nil, conflict
 	}
 	if len(conflict.Uncovered) > 0 {
-		notes = append(notes, "Not put back, because the snapshot did not cover them: "+NamePaths(conflict.Uncovered)+".")
+		notes = append(notes, "Not put back, because the snapshot did not cover them: "+nameAll(conflict.Uncovered...)+".")
 	}
 	if len(edited) > 0 {
-		notes = append(notes, "Somebody edited "+NamePaths(edited)+" during the run. To get that version, undo "+req.run+editedSuffix+".")
+		notes = append(notes, "Somebody edited "+nameAll(edited...)+" during the run. To get that version, undo "+req.run+editedSuffix+".")
 	}
 	return todo, notes, nil
 }
@@ -280,7 +281,7 @@ func (s *Store) apply(edits []change) (notes []string, err error) {
 		err := at(c, func(p *place) error {
 			renamed, err := p.remove(c.Before, c.After.Type != absent)
 			if renamed != "" {
-				notes = append(notes, "A folder that was in the way is now "+NamePaths([]string{path.Join(path.Dir(c.label()), renamed)})+".")
+				notes = append(notes, "A folder that was in the way is now "+nameAll(path.Join(path.Dir(c.label()), renamed))+".")
 			} else if lstat(p.dir, p.name).Type == folder {
 				kept = append(kept, c.label())
 			}
@@ -291,7 +292,7 @@ func (s *Store) apply(edits []change) (notes []string, err error) {
 		}
 	}
 	if len(kept) > 0 {
-		notes = append(notes, "These folders stay, because they hold files that were skipped or are not the run's: "+NamePaths(kept)+".")
+		notes = append(notes, "These folders stay, because they hold files that were skipped or are not the run's: "+nameAll(kept...)+".")
 	}
 	for _, c := range edits {
 		if c.After.Type == absent {

@@ -132,7 +132,7 @@ func TestAnInterruptedUndoCanBeRepeated(t *testing.T) {
 	obstacle := "src/.reins-undo-" + fileName("b")
 	f.sh(`mkdir ` + obstacle)
 	_, err := f.Undo(t.Context(), "r", false)
-	f.same("the first try", run.CodeOf(err), run.CodeUnavailable)
+	f.same("the first try", run.CodeOf(err), run.CodeConflict)
 	f.sh(`rmdir ` + obstacle + `; echo half > ` + obstacle)
 	f.restart()
 	undone := f.undo("r", false)

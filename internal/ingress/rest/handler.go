@@ -124,15 +124,24 @@ func filtered[F, T any](fetch func(context.Context, F, store.Page) ([]T, string,
 // paginate serves pages of a list that is in memory. The cursor is an index into the list.
 func paginate[T any](all []T) pageFunc[T] {
 	return func(_ context.Context, p store.Page) ([]T, string, error) {
-		from, err := strconv.ParseUint(cmp.Or(p.Cursor, "0"), 10, 31)
+		from, err := offsetOf(p)
 		if err != nil {
-			return nil, "", run.Errorf(run.CodeInvalid, "cursor is not one that this list gave: pass next_cursor unchanged")
+			return nil, "", err
 		}
-		if to := int(from) + p.Limit; to < len(all) {
+		if to := from + p.Limit; to < len(all) {
 			return all[from:to], strconv.Itoa(to), nil
 		}
-		return all[min(int(from), len(all)):], "", nil
+		return all[min(from, len(all)):], "", nil
 	}
+}
+
+// offsetOf reads a cursor that is an index into a list.
+func offsetOf(p store.Page) (int, error) {
+	from, err := strconv.ParseUint(cmp.Or(p.Cursor, "0"), 10, 31)
+	if err != nil {
+		return 0, run.Errorf(run.CodeInvalid, "cursor is not one that this list gave: pass next_cursor unchanged")
+	}
+	return int(from), nil
 }
 
 // mapSlice converts each item of a list. It never returns nil, which JSON would encode as null.

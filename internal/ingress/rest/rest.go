@@ -17,6 +17,7 @@ import (
 	"reins/internal/core/run"
 	"reins/internal/core/store"
 	"reins/internal/guard/approval"
+	"reins/internal/guard/undo"
 	"reins/internal/ingress/channel/hub"
 	"reins/internal/ingress/cron"
 	"reins/internal/ingress/httpapi"
@@ -34,6 +35,7 @@ type API struct {
 	Store     *store.Store // for the audit log, spending and credit
 	Webhooks  Webhooks
 	Runners   Runners
+	Undo      *undo.Service
 	Nodes     func() []client.Node
 	Auth      *auth.Service
 	Metrics   http.Handler

@@ -44,6 +44,10 @@ func (a *API) routes() []route {
 		{"GET /api/runs/{id}/events", auth.Read, "followRun", "Streams a run's events until it has ended. Live text has no seq; " +
 			"the next stored assistant event repeats it.", stream[client.Event](a.followRun), []param{{"Last-Event-ID", "Starts after this seq."}}},
 		{"POST /api/runs/{id}/cancel", auth.Run, "cancelRun", "Cancels a run.", jsonOut(202, a.cancelRun), nil},
+		{"GET /api/runs/{id}/changes", auth.Read, "listChanges", "Lists the files that a run changed, with diffs.", jsonOut(200, a.listChanges),
+			paging(param{"all", "If true, lists git's own files one by one."})},
+		{"POST /api/runs/{id}/undo", auth.Approve, "undoRun", "Puts back the files that a run changed. Answers 409 if one has changed since, unless forced.",
+			optionalBody(jsonIO(200, a.undoRun)), nil},
 		{"POST /api/runs/{id}/verdict", auth.Approve, "judgeRun", "Rates a run that claimed success up or down.", jsonIO(202, a.setRunVerdict), nil},
 		{"GET /api/runs/{id}/files/{file}", auth.Read, "getFile", "Downloads an attachment, an artifact or a saved tool result.",
 			raw("application/octet-stream", a.download), nil},

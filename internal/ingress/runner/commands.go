@@ -54,6 +54,8 @@ func (r *Runner) handleFrame(ctx context.Context, c *conn, f link.Frame) error {
 		return r.handleApprovalDecision(ctx, f)
 	case link.TypePolicyDecision:
 		r.handlePolicyDecision(f)
+	case link.TypeChanges, link.TypeUndo:
+		r.answerAboutFiles(ctx, c, f)
 	case link.TypeKey:
 		var key link.Key
 		err := run.Decode(f.Payload, &key)

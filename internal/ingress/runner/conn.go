@@ -75,7 +75,7 @@ func (r *Runner) connect(ctx context.Context) (*conn, error) {
 func (r *Runner) handshake(ctx context.Context, c *conn) (err error) {
 	hello := link.Register{
 		Protocol: link.Protocol, PublicKey: r.opts.Key.Public().(ed25519.PublicKey), Nonce: auth.Random(), Token: r.opts.Token,
-		Capabilities: []link.Capability{link.CapContract, link.CapPolicyCheck}, RunnerInfo: r.opts.Info, Keys: r.keys.ids(),
+		Capabilities: []link.Capability{link.CapContract, link.CapPolicyCheck, link.CapUndo}, RunnerInfo: r.opts.Info, Keys: r.keys.ids(),
 	}
 	if r.opts.BorrowedModels != nil {
 		hello.Capabilities = append(hello.Capabilities, link.CapModelKeys)

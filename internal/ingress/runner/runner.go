@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"reins/internal/base/retry"
@@ -24,6 +25,7 @@ import (
 	"reins/internal/core/run"
 	"reins/internal/core/store"
 	"reins/internal/guard/approval"
+	"reins/internal/guard/undo"
 	"reins/internal/model"
 	"reins/internal/wire/link"
 )
@@ -60,6 +62,7 @@ type Deps struct {
 	Engine    *engine.Engine
 	Store     *store.Store
 	Approvals *approval.Service
+	Undo      *undo.Service
 }
 
 // Runner is the runner's end of the link.
@@ -70,6 +73,7 @@ type Runner struct {
 
 	ctx           context.Context
 	reporting     sync.WaitGroup
+	fileRequests  atomic.Int32  // how many are being answered
 	outboxChanged chan struct{} // signalled when a report is added or acknowledged
 
 	mu       sync.Mutex

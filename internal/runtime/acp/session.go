@@ -25,13 +25,14 @@ type sessionRef struct {
 // tries to load the session that the last reply names. Failing that, it creates a session, and
 // returns a preface for the first prompt: the agent's instructions and the conversation so far.
 func (p *process) openSession(ctx context.Context, task run.Task, dir string) (id sdk.SessionId, preface string, err error) {
-	id = p.sessions[task.Run.SessionID]
-	if id != "" {
-		return id, "", nil
-	}
 	history, err := task.History(ctx)
 	if err != nil {
 		return "", "", err
+	}
+	preface = notices(history, task.Run.ID)
+	id = p.sessions[task.Run.SessionID]
+	if id != "" {
+		return id, preface, nil
 	}
 	ctx, cancel := supervisor.WithStartTimeout(ctx, task.Agent)
 	defer cancel()
@@ -63,6 +64,19 @@ func lastSession(history []run.Message) sdk.SessionId {
 		}
 	}
 	return ""
+}
+
+// notices returns what Reins added to the transcript since the last run, which the agent's own session
+// lacks.
+func notices(history []run.Message, runID string) (text string) {
+	for _, m := range slices.Backward(history) {
+		if m.Notice {
+			text = m.Text() + "\n\n" + text
+		} else if m.RunID != runID {
+			break
+		}
+	}
+	return text
 }
 
 // recap formats the most recent messages from before a run, up to maxRecapBytes.

@@ -45,6 +45,9 @@ type conn struct {
 	runner     store.Runner // as of the handshake
 	hello      link.Register
 	disconnect context.CancelCauseFunc
+	ended      <-chan struct{}
+	// fileRequests has a chan link.Frame for each unanswered request about a run's files, by MsgID.
+	fileRequests sync.Map
 	// lastSeq is the sequence number of the latest report that has been stored or rejected.
 	lastSeq int64
 
@@ -115,7 +118,7 @@ func (c *conn) handshake(ctx context.Context) error {
 	c.lastSeq = max(c.runner.LastSeq, c.hello.FirstSeq-1)
 	c.runner.LastSeq = c.lastSeq
 	c.runner.Info = link.SanitizeInfo(c.hello.RunnerInfo)
-	known := []link.Capability{link.CapContract, link.CapPolicyCheck, link.CapModelKeys}
+	known := []link.Capability{link.CapContract, link.CapPolicyCheck, link.CapModelKeys, link.CapUndo}
 	ready := link.Ready{
 		Protocol: link.Protocol, PublicKey: f.publicKey(), SessionID: auth.Random(),
 		Name: c.runner.Name, Resumed: !c.runner.SeenAt.IsZero(), PeerLastSeq: c.lastSeq,
@@ -141,6 +144,7 @@ func (c *conn) serve() error {
 	f := c.fleet
 	ctx, disconnect := context.WithCancelCause(f.ctx)
 	c.disconnect = disconnect
+	c.ended = ctx.Done()
 	reading, stopReading := context.WithCancel(context.WithoutCancel(ctx))
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
@@ -223,6 +227,9 @@ func (c *conn) handleFrame(ctx context.Context, frame link.Frame) error {
 	switch {
 	case frame.Seq == 0 && frame.Type == link.TypeCheck:
 		return c.handlePolicyCheck(ctx, frame)
+	case frame.Seq == 0 && frame.Type == link.TypeFilesAnswer:
+		c.handleFilesAnswer(frame)
+		return nil
 	case frame.Seq == 0: // a heartbeat, or a type from a later version
 		return nil
 	case frame.Seq > c.lastSeq+1:

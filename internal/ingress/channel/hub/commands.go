@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"reins/internal/base/pattern"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
 	"reins/internal/ingress/channel/markup"
@@ -28,6 +29,7 @@ func commands() []command {
 		{name: "stop", usage: "stop what is being worked on", handle: (*managedChannel).handleStop},
 		{name: "status", usage: "show this conversation's state", handle: (*managedChannel).handleStatus},
 		{name: "help", usage: "list the commands", handle: (*managedChannel).handleHelp},
+		{name: "undo", usage: "put back the files that I last changed", ownerOnly: true, handle: (*managedChannel).handleUndo},
 		{name: "model", usage: "show the models, or change to one: `/model NAME`", ownerOnly: true, handle: (*managedChannel).handleModel},
 		{name: "verbose", usage: "show each tool call, or stop: `/verbose on`, `/verbose off`", ownerOnly: true, handle: (*managedChannel).handleVerbose},
 		{name: "approve", usage: "allow a step: `/approve ID`, or `/approve ID always`", ownerOnly: true, handle: decideCommand(run.Approved)},
@@ -53,14 +55,20 @@ func parseCommand(text string) (cmd command, ok bool) {
 	return cmd, false
 }
 
+// mentionedCommand matches a word that begins with /, and so not a part of a file's path.
+var mentionedCommand = pattern.Lazy(`\B/[a-z]+\b`)
+
 // withCommandPrefix writes the commands in the hub's own text with ! if the service reserves /.
 func (c *managedChannel) withCommandPrefix(text string) string {
-	for _, cmd := range commands() {
-		if c.traits.ReservesSlash {
-			text = strings.ReplaceAll(text, "/"+cmd.name, "!"+cmd.name)
-		}
+	if !c.traits.ReservesSlash {
+		return text
 	}
-	return text
+	return mentionedCommand().ReplaceAllStringFunc(text, func(word string) string {
+		if _, ok := parseCommand(word); ok {
+			return "!" + word[1:]
+		}
+		return word
+	})
 }
 
 func (c *managedChannel) runCommand(ctx context.Context, in inbound, cmd command) (string, error) {

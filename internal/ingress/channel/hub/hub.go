@@ -22,6 +22,7 @@ import (
 	"reins/internal/core/store"
 	"reins/internal/guard/approval"
 	"reins/internal/guard/leak"
+	"reins/internal/guard/undo"
 	"reins/internal/ingress/channel"
 	"reins/internal/model"
 )
@@ -32,6 +33,7 @@ type Options struct {
 	Store     *store.Store
 	Models    *model.Catalog
 	Approvals *approval.Service
+	Undo      *undo.Service
 	Scanner   *leak.Scanner
 	Dir       string // holds a folder for each channel that needs one
 	UserAgent string
