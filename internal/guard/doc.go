@@ -7,5 +7,6 @@
 //
 // The subpackages policy, approval, budget, leak and address are the checks. Package bridge serves
 // the same guard over HTTP to agents in other processes, so that they never hold a provider's key.
-// Package grader verifies a finished run, and grades it for the agent's credit.
+// Package grader verifies a finished run, and grades it for the agent's credit. Package undo shows
+// what a run changed, and puts it back.
 package guard

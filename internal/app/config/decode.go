@@ -293,5 +293,8 @@ func typeError(v reflect.Value) error {
 	if v.Type() == reflect.TypeFor[run.Duration]() {
 		return errors.New("must be a duration, like 30s or 90d")
 	}
+	if v.Type() == reflect.TypeFor[run.Size]() {
+		return errors.New("must be a size, like 512MiB or 4GiB")
+	}
 	return errors.New("must be a whole number, 0 or more")
 }

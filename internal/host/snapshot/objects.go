@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -56,8 +57,10 @@ func (s *Store) readObject(hash digest) ([]byte, error) {
 // power cut cannot leave a short object that a later snapshot would rely on.
 type batch struct {
 	store *Store
-	// unlimited ignores the limits on size, for content that Reins itself is about to replace.
-	unlimited bool
+	// maxFile replaces Options.MaxFile.
+	maxFile int64
+	// overfills lets the store pass Options.MaxTotal, for content that Reins itself is about to replace.
+	overfills bool
 	// hashOnly stores nothing.
 	hashOnly bool
 
@@ -75,17 +78,17 @@ func (b *batch) has(hash digest) bool {
 }
 
 func (b *batch) hasRoom(size int64) bool {
-	if b.unlimited {
-		return true
-	}
 	if b.diskRoom == nil {
 		b.diskRoom = new(b.store.opts.MaxTotal)
 		var st unix.Statfs_t
 		if unix.Statfs(b.store.opts.Dir, &st) == nil {
-			*b.diskRoom = int64(st.Bavail)*int64(st.Bsize) - diskReserve //nolint:unconvert // Bsize is narrower on macOS
+			*b.diskRoom = int64(st.Bavail) * int64(st.Bsize) //nolint:unconvert // Bsize is narrower on macOS
 		}
 	}
-	if onDisk(size) > min(*b.diskRoom-b.reserved, b.store.opts.MaxTotal-b.store.used.Load()) {
+	if b.overfills {
+		return onDisk(size) < *b.diskRoom-b.reserved
+	}
+	if onDisk(size) > min(*b.diskRoom-b.reserved-diskReserve, b.store.opts.MaxTotal-b.store.used.Load()) {
 		b.store.wasFull.Store(true)
 		return false
 	}
@@ -145,7 +148,7 @@ func (b *batch) addContent(dir int, name string, s state) (state, error) {
 		return s, nil
 	case s.Type != regular:
 		return s, nil
-	case s.Size > b.store.opts.MaxFile && !b.unlimited:
+	case s.Size > cmp.Or(b.maxFile, b.store.opts.MaxFile):
 		s.Gap = tooLarge
 		return s, nil
 	}

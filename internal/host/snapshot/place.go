@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"reins/internal/core/run"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -86,10 +88,13 @@ func (p *place) check(saved state) error {
 }
 
 // remove deletes what was saved. A folder that still has entries stays, because they are not the run's or
-// were skipped. If mustGo is set, that folder is renamed instead, and its new name is returned.
+// were skipped. If mustGo is set, that folder is renamed instead, as is a file that could not be saved.
 func (p *place) remove(saved state, mustGo bool) (renamed string, err error) {
 	if err := p.check(saved); err != nil {
 		return "", err
+	}
+	if !saved.isRestorable() {
+		return p.moveAside()
 	}
 	if saved.Type != folder {
 		return "", unix.Unlinkat(p.dir, p.name, 0)
@@ -98,13 +103,19 @@ func (p *place) remove(saved state, mustGo bool) (renamed string, err error) {
 	if !errors.Is(err, fs.ErrExist) { // which includes ENOTEMPTY
 		return "", err
 	}
-	for n := 1; mustGo; n++ {
-		renamed = p.name[:min(len(p.name), 200)] + ".before-undo-" + strconv.Itoa(n)
+	if mustGo {
+		return p.moveAside()
+	}
+	return "", nil
+}
+
+func (p *place) moveAside() (renamed string, err error) {
+	for n := 1; ; n++ {
+		renamed = run.Head(p.name, 200) + ".before-undo-" + strconv.Itoa(n)
 		if lstat(p.dir, renamed).Inode == 0 {
 			return renamed, unix.Renameat(p.dir, p.name, p.dir, renamed)
 		}
 	}
-	return "", nil
 }
 
 // put makes the place hold a state. A file or link appears whole, by a rename, which also leaves any other

@@ -28,9 +28,14 @@ func (s *Store) Prune(ctx context.Context) error {
 	return s.prune()
 }
 
-// makeRoom prunes a store that is full, at most once a minute.
+// prunedFile is written by each Prune.
+const prunedFile = "pruned"
+
+// makeRoom prunes a store that is full, at most once a minute. It also prunes a store that was not pruned for
+// a day, because a gateway that lives for one command has no retention job.
 func (s *Store) makeRoom(ctx context.Context) {
-	if s.wasFull.Load() && time.Since(time.Unix(0, s.prunedAt.Load())) > time.Minute {
+	info, err := os.Stat(s.path(prunedFile))
+	if err != nil || time.Since(info.ModTime()) > 24*time.Hour || s.wasFull.Load() && time.Since(info.ModTime()) > time.Minute {
 		ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 		defer cancel()
 		_ = s.Prune(ctx) // the step then finds the store full, and the regular Prune reports the cause
@@ -41,7 +46,7 @@ func (s *Store) prune() error {
 	if err := s.prepare(); err != nil {
 		return err
 	}
-	s.prunedAt.Store(time.Now().UnixNano())
+	_ = s.writeFile(s.path(prunedFile), nil, false) // a full disk must not stop the pruning that would free it
 	s.wasFull.Store(false)
 	runs, err := s.expire(runsDir, func(string) bool { return false })
 	if err != nil {

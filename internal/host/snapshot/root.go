@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -105,7 +106,8 @@ func (s *Store) listingFor(runID, key string) *listing {
 }
 
 // snapshot lists a root, and returns when the listing and the content that it names are durable.
-func (s *Store) snapshot(ctx context.Context, runID string, root realRoot) (top node, hasGaps bool, err error) {
+// It skips no folder whose inode is in cover.
+func (s *Store) snapshot(ctx context.Context, runID string, root realRoot, cover map[uint64]bool) (top node, hasGaps bool, err error) {
 	key := fileName(string(root.Path))
 	l := s.listingFor(runID, key)
 	l.mu.Lock()
@@ -125,10 +127,11 @@ func (s *Store) snapshot(ctx context.Context, runID string, root realRoot) (top 
 	b := &batch{store: s}
 	defer b.discard()
 	at := time.Now().UnixNano()
-	sc := &scanner{batch: b, ctx: ctx, isHome: root.Label == HomeLabel, previousAt: l.at}
+	sc := &scanner{batch: b, ctx: ctx, isHome: root.Label == HomeLabel, previousAt: l.at, wanted: cover}
 	top, err = sc.scan(dir, "", name, 0, &l.top)
 	if err == nil && l.mayLack && top.state != l.top.state {
 		if moved := movedGaps(&l.top, &top); len(moved) > 0 {
+			maps.Copy(moved, cover)
 			sc = &scanner{batch: b, ctx: ctx, isHome: sc.isHome, previousAt: l.at, wanted: moved}
 			top, err = sc.scan(dir, "", name, 0, &l.top)
 		}

@@ -19,7 +19,7 @@ type scanner struct {
 	isHome bool
 	// previousAt is when the previous listing was begun.
 	previousAt int64
-	// wanted has the inodes of files that the store lacks. A folder that holds one is never skipped.
+	// wanted has the inodes of files and folders that must be listed. A folder that holds one is never skipped.
 	wanted map[uint64]bool
 
 	entries int

@@ -66,6 +66,21 @@ func (sc *scanner) holdsWanted(parent int, name string, depth int) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return sc.holdsWanted(dir, name, depth+1) })
 }
 
+// eachNewlySkipped visits the skipped folders that an earlier listing did not have.
+func eachNewlySkipped(rel string, before, after *node, visit func(string, *node)) {
+	if before.state == after.state {
+		return
+	}
+	if after.Type == skipped && (before.Type != skipped || before.Inode != after.Inode) {
+		visit(rel, after)
+	}
+	for i := range after.children {
+		if c := &after.children[i]; c.Type == folder || c.Type == skipped {
+			eachNewlySkipped(join(rel, c.name), before.child(c.name), c, visit)
+		}
+	}
+}
+
 // movedGaps returns the inodes that were not covered in one listing, and are nowhere in the next.
 func movedGaps(before, after *node) map[uint64]bool {
 	inodes := map[uint64]bool{}

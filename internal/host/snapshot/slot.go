@@ -114,7 +114,7 @@ func (st *Step) recover() {
 			return
 		}
 	}
-	changes, err := st.changes(context.Background())
+	changes, err := st.changes(context.Background(), nil)
 	if err != nil || st.record(changes) != nil {
 		st.orphan()
 	}

@@ -150,5 +150,13 @@ func (s state) equal(other state) bool {
 	return s.Mode == other.Mode
 }
 
+// hashedSize returns the size of a file whose content is known, or else 0.
+func (s state) hashedSize() int64 {
+	if s.Hash == (digest{}) {
+		return 0
+	}
+	return s.Size
+}
+
 // isRestorable reports whether the store has all that it needs to make the state again.
 func (s state) isRestorable() bool { return s.Gap == covered || s.Type == folder }

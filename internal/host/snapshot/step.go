@@ -58,7 +58,7 @@ func (s *Store) Begin(ctx context.Context, runID string, roots []Root) (*Step, e
 			if err != nil {
 				return err
 			}
-			top, hasGaps, err := s.snapshot(ctx, runID, resolved)
+			top, hasGaps, err := s.snapshot(ctx, runID, resolved, nil)
 			if err != nil {
 				return err
 			}
@@ -82,7 +82,7 @@ func (s *Store) BeginFile(ctx context.Context, runID string, root Root, rel stri
 		}
 		if slices.Contains(markerFiles, path.Base(rel)) {
 			// A folder that is listed before it gets a marker stays covered.
-			if _, _, err := s.snapshot(ctx, runID, resolved); err != nil {
+			if _, _, err := s.snapshot(ctx, runID, resolved, nil); err != nil {
 				return err
 			}
 		}
@@ -140,7 +140,9 @@ func (st *Step) Find(root Root, match func(rel string, isDir bool) bool) (paths 
 }
 
 // End records what the step changed, even if ctx has ended. If keep is not nil, End puts back each
-// changed path for which it returns false. rel is "." for the root itself.
+// changed path for which it returns false. rel is "." for the root itself. keep is also asked about
+// each new folder that would be skipped. If it returns false, that folder is covered like any other, so an
+// agent cannot hide a file from keep by marking its folder as a cache.
 //
 // If a path cannot be put back, End returns an error with the result. If the changes cannot be
 // recorded, the store tries again when it is next used.
@@ -153,12 +155,12 @@ func (st *Step) End(ctx context.Context, keep func(root Root, rel string) bool) 
 	s := st.store
 	s.using.RLock()
 	defer s.using.RUnlock()
-	changes, err := st.changes(ctx)
+	changes, err := st.changes(ctx, keep)
 	var revertErr error
 	if err == nil && keep != nil {
 		result, revertErr = st.revert(ctx, changes, keep)
 		if result.RejectedID != "" {
-			changes, err = st.changes(ctx)
+			changes, err = st.changes(ctx, nil)
 		}
 	}
 	if err == nil {
@@ -180,7 +182,7 @@ func (st *Step) Abandon() {
 }
 
 // changes lists the roots again. A path in several roots is reported once.
-func (st *Step) changes(ctx context.Context) (changes []change, err error) {
+func (st *Step) changes(ctx context.Context, keep func(Root, string) bool) (changes []change, err error) {
 	seen := map[string]bool{}
 	for _, r := range st.Roots {
 		report := func(rel string, before, after state) {
@@ -192,7 +194,7 @@ func (st *Step) changes(ctx context.Context) (changes []change, err error) {
 			}
 		}
 		if r.Paths == nil {
-			top, _, err := st.store.snapshot(ctx, st.Run, r.Real)
+			top, err := st.listAgain(ctx, r, keep)
 			if err != nil {
 				return nil, err
 			}
@@ -209,6 +211,27 @@ func (st *Step) changes(ctx context.Context) (changes []change, err error) {
 		}
 	}
 	return changes, nil
+}
+
+// listAgain lists a root, and covers the new skipped folders that keep rejects.
+func (st *Step) listAgain(ctx context.Context, r stepRoot, keep func(Root, string) bool) (node, error) {
+	var cover map[uint64]bool
+	for range maxDepth {
+		top, _, err := st.store.snapshot(ctx, st.Run, r.Real, cover)
+		if err != nil || keep == nil {
+			return top, err
+		}
+		cover = map[uint64]bool{}
+		eachNewlySkipped(".", &r.top, &top, func(rel string, n *node) {
+			if !keep(r.given, rel) {
+				cover[n.Inode] = true
+			}
+		})
+		if len(cover) == 0 {
+			return top, nil
+		}
+	}
+	return node{}, fmt.Errorf("snapshot %s: its folders keep changing", r.Real.Path)
 }
 
 // revert puts back the changes that keep rejects.

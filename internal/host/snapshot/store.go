@@ -74,10 +74,9 @@ type Store struct {
 	// recovering makes other work wait until the steps that a crash left open have ended.
 	recovering sync.Mutex
 
-	used     atomic.Int64 // bytes in objects/
-	wasFull  atomic.Bool  // a file has found no room since the last Prune
-	isTidy   atomic.Bool  // nothing has been stored since the last Prune
-	prunedAt atomic.Int64
+	used    atomic.Int64 // bytes in objects/
+	wasFull atomic.Bool  // a file has found no room since the last Prune
+	isTidy  atomic.Bool  // nothing has been stored since the last Prune
 
 	mu        sync.Mutex
 	isOpen    bool
@@ -149,6 +148,9 @@ func (s *Store) open() (orphans []*Step, err error) {
 	}
 	if err := errors.Join(syncPath(s.opts.Dir), syncPath(filepath.Dir(s.opts.Dir)), s.sweep(nil)); err != nil {
 		return nil, err
+	}
+	if _, err := os.Stat(s.path(prunedFile)); err != nil {
+		_ = s.writeFile(s.path(prunedFile), nil, false) // without it, the next step prunes
 	}
 	s.listings = map[string]*listing{}
 	if s.isOpen {

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"reins/internal/core/run"
 )
 
@@ -79,7 +81,7 @@ func (s *Store) Undo(ctx context.Context, id string, force bool) (Undone, error)
 	if len(changes) == 0 {
 		return Undone{}, ErrNoChanges
 	}
-	return s.restore(ctx, restoreRequest{run: RunOf(id), kind: undoSuffix, changes: changes, force: force})
+	return s.restore(ctx, restoreRequest{run: RunOf(id), kind: undoSuffix, source: id, changes: changes, force: force})
 }
 
 // readChanges is netChanges, once the steps that a crash left open have ended.
@@ -95,7 +97,9 @@ func (s *Store) readChanges(id string) ([]change, error) {
 
 type restoreRequest struct {
 	run, kind string
-	changes   []change
+	// source is the id that is being undone.
+	source  string
+	changes []change
 	// all has the changes that are not being put back too, for the modes of folders that must be made again.
 	all   []change
 	force bool
@@ -110,7 +114,7 @@ func (s *Store) restore(ctx context.Context, req restoreRequest) (undone Undone,
 	if err != nil || len(todo) == 0 {
 		return Undone{Notes: notes}, err
 	}
-	b := &batch{store: s, unlimited: true}
+	b := &batch{store: s, overfills: true, maxFile: max(s.opts.MaxFile, s.opts.MaxTotal)}
 	defer b.discard()
 	var edits []change
 	for _, c := range todo {
@@ -118,12 +122,12 @@ func (s *Store) restore(ctx context.Context, req restoreRequest) (undone Undone,
 		if err != nil {
 			return undone, run.Errorf(run.CodeConflict, "nothing was undone, because %s could not be saved first: %v", c.label(), err)
 		}
-		if !now.isRestorable() {
+		if now.Type == unknown {
 			return undone, run.Errorf(run.CodeConflict, "nothing was undone, because %s cannot be read, and so cannot be saved first", c.label())
 		}
 		edits = append(edits, change{Root: c.Root, Rel: c.Rel, Before: now, After: c.Before})
 	}
-	id := s.nextID(req.run + req.kind)
+	id := s.nextID(req)
 	if err := errors.Join(ctx.Err(), b.commit()); err != nil {
 		return undone, err
 	}
@@ -142,10 +146,10 @@ func (s *Store) restore(ctx context.Context, req restoreRequest) (undone Undone,
 	return undone, s.writeFile(filepath.Join(s.runPath(id), doneFile), nil, true)
 }
 
-func (s *Store) nextID(prefix string) string {
+func (s *Store) nextID(req restoreRequest) string {
 	for n := 1; ; n++ {
-		id := prefix + strconv.Itoa(n)
-		if _, err := os.Stat(filepath.Join(s.runPath(id), doneFile)); err != nil {
+		id := req.run + req.kind + strconv.Itoa(n)
+		if _, err := os.Stat(filepath.Join(s.runPath(id), doneFile)); err != nil && id != req.source {
 			return id
 		}
 	}
@@ -154,10 +158,15 @@ func (s *Store) nextID(prefix string) string {
 // plan returns the changes that are not yet put back, once it knows that all of them can be.
 func (s *Store) plan(ctx context.Context, req restoreRequest) (todo []change, notes []string, err error) {
 	changes := withFolders(req.changes, req.all)
-	b := &batch{store: s, unlimited: true, hashOnly: true}
+	b := &batch{store: s, hashOnly: true}
+	usedRepos := reposUsedSince(changes)
 	conflict := &ConflictError{}
 	var edited []string
 	for _, c := range changes {
+		if repo, _, ok := strings.Cut(c.absolute(), "/.git/objects/"); ok && c.Before.Type == absent && usedRepos[repo] {
+			continue
+		}
+		b.maxFile = max(c.Before.hashedSize(), c.After.hashedSize(), 1) // a larger file equals neither
 		now, err := b.look(c.Root, string(c.Rel), true)
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return nil, nil, err
@@ -197,6 +206,26 @@ func (s *Store) plan(ctx context.Context, req restoreRequest) (todo []change, no
 		notes = append(notes, "Somebody edited "+nameAll(edited...)+" during the run. To get that version, undo "+req.run+editedSuffix+".")
 	}
 	return todo, notes, nil
+}
+
+// reposUsedSince says of each repository that got new objects whether git has written to it since. A later
+// commit may rely on those objects, so an undo that removed them would corrupt the repository.
+func reposUsedSince(changes []change) map[string]bool {
+	var ended int64
+	for _, c := range changes {
+		ended = max(ended, c.ended)
+	}
+	used := map[string]bool{}
+	for _, c := range changes {
+		if repo, isGit := strings.CutSuffix(c.absolute(), "/.git"); isGit && c.Before.Type == absent {
+			used[repo] = false // the whole repository goes
+		}
+		repo, _, isObject := strings.Cut(c.absolute(), "/.git/objects/")
+		if _, known := used[repo]; isObject && !known && ended > 0 {
+			used[repo] = lstat(unix.AT_FDCWD, repo+"/.git").Ctime > ended // git locks a file there for each write
+		}
+	}
+	return used
 }
 
 // holdsOthers reports whether an added folder has only entries that the run did not add, so an undo has
@@ -275,13 +304,14 @@ func (s *Store) apply(edits []change) (notes []string, err error) {
 	}
 	var kept []string
 	for _, c := range slices.Backward(edits) {
-		if c.Before.Type == absent || c.After.Type != absent && (c.Before.Type == folder) == (c.After.Type == folder) {
+		isReplaced := c.After.Type != absent && (c.Before.Type == folder) == (c.After.Type == folder)
+		if c.Before.Type == absent || isReplaced && c.Before.isRestorable() {
 			continue
 		}
 		err := at(c, func(p *place) error {
 			renamed, err := p.remove(c.Before, c.After.Type != absent)
 			if renamed != "" {
-				notes = append(notes, "A folder that was in the way is now "+nameAll(path.Join(path.Dir(c.label()), renamed))+".")
+				notes = append(notes, "What was at "+nameAll(c.label())+" could not be saved, and is now "+nameAll(path.Join(path.Dir(c.label()), renamed))+".")
 			} else if lstat(p.dir, p.name).Type == folder {
 				kept = append(kept, c.label())
 			}

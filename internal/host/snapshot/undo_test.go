@@ -181,3 +181,18 @@ func TestChmodDoesNotStopAnUndo(t *testing.T) {
 	f.undo("r", os.Geteuid() != 0) // an ordinary user cannot tell what the run left in src
 	f.same("after the undo", f.tree(), before)
 }
+
+func TestAnUndoKeepsARepositoryWhole(t *testing.T) {
+	const git = `export GIT_CONFIG_GLOBAL=/dev/null; g() { git -c user.name=x -c user.email=x@example.com -c maintenance.auto=false "$@"; }; `
+	f := newFixture(t, Options{}, git+`g init -q; echo one > a; g add a; g commit -qm one; echo uncommitted > a`)
+	before := f.tree()
+	f.step("r", git+`g checkout -q a; echo two > b; g add b; g commit -qm two`)
+	f.undo("r", false)
+	f.same("after undoing a commit", f.tree(), before)
+
+	// The person's commit uses the object that the run stored.
+	f.step("s", git+`echo three > c; g hash-object -w c`)
+	f.sh(git + `sleep 0.05; g add c; g commit -qm three`)
+	f.undo("s", false)
+	f.same("the person's commit", f.sh(git+`g show HEAD:c`), "three")
+}
