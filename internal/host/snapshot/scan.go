@@ -78,6 +78,13 @@ func (sc *scanner) scan(dir int, parent, name string, depth int, previous *node)
 }
 
 func (sc *scanner) scanFolder(parent int, rel string, depth int, n, previous *node) error {
+	// An agent must not hide a folder's entries with chmod. A folder that was locked from the start is
+	// a person's, and keeps its mode.
+	if n.Mode&0o500 != 0o500 && sc.previousAt != 0 && previous.Gap == covered {
+		p := &place{dir: parent, name: n.name}
+		p.grant(folder, 0o500)
+		defer p.close()
+	}
 	dir, err := openFolder(parent, n.name)
 	if err != nil {
 		n.Gap = unreadable

@@ -66,17 +66,18 @@ func (sc *scanner) holdsWanted(parent int, name string, depth int) bool {
 	return slices.ContainsFunc(names, func(name string) bool { return sc.holdsWanted(dir, name, depth+1) })
 }
 
-// eachNewlySkipped visits the skipped folders that an earlier listing did not have.
-func eachNewlySkipped(rel string, before, after *node, visit func(string, *node)) {
+// eachNewlyUnlisted visits the folders whose entries a listing lacks, unless an earlier one lacked them too.
+func eachNewlyUnlisted(rel string, before, after *node, visit func(string, *node)) {
 	if before.state == after.state {
 		return
 	}
-	if after.Type == skipped && (before.Type != skipped || before.Inode != after.Inode) {
+	isUnlisted := func(n *node) bool { return n.Type == skipped || n.Type == folder && n.Gap != covered }
+	if isUnlisted(after) && (!isUnlisted(before) || before.Inode != after.Inode) {
 		visit(rel, after)
 	}
 	for i := range after.children {
 		if c := &after.children[i]; c.Type == folder || c.Type == skipped {
-			eachNewlySkipped(join(rel, c.name), before.child(c.name), c, visit)
+			eachNewlyUnlisted(join(rel, c.name), before.child(c.name), c, visit)
 		}
 	}
 }

@@ -12,9 +12,10 @@ import (
 
 // Step is one command, program or file write. Exactly one of End and Abandon takes effect.
 type Step struct {
-	store  *Store
-	slot   int
-	isOver bool
+	store     *Store
+	slot      int
+	isOver    bool
+	unchecked []Uncovered
 	openStep
 }
 
@@ -48,6 +49,8 @@ type Result struct {
 	// Reverted has the changes that End put back. Undoing RejectedID makes them again.
 	Reverted   []Change
 	RejectedID string
+	// Unchecked has the folders that could no longer be listed, so keep was not asked about new files in them.
+	Unchecked []Uncovered
 }
 
 // Begin takes a snapshot of the roots. It is durable when Begin returns.
@@ -170,6 +173,7 @@ func (st *Step) End(ctx context.Context, keep func(root Root, rel string) bool) 
 		st.orphan()
 	}
 	result.Changes = summarize(changes)
+	result.Unchecked = st.unchecked
 	return result, errors.Join(revertErr, err)
 }
 
@@ -222,12 +226,16 @@ func (st *Step) listAgain(ctx context.Context, r stepRoot, keep func(Root, strin
 			return top, err
 		}
 		cover = map[uint64]bool{}
-		eachNewlySkipped(".", &r.top, &top, func(rel string, n *node) {
-			if !keep(r.given, rel) {
+		var unchecked []Uncovered
+		eachNewlyUnlisted(".", &r.top, &top, func(rel string, n *node) {
+			if n.Type != skipped {
+				unchecked = append(unchecked, Uncovered{filepath.Join(r.given.Path, rel), n.Gap.reason()})
+			} else if !keep(r.given, rel) {
 				cover[n.Inode] = true
 			}
 		})
 		if len(cover) == 0 {
+			st.unchecked = append(st.unchecked, unchecked...)
 			return top, nil
 		}
 	}

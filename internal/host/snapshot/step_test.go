@@ -262,11 +262,16 @@ func TestEndPutsBackWhatIsRejected(t *testing.T) {
 		`rm -r skills AGENTS.md`, `mv skills x; echo theirs > x/a/SKILL.md; ln -s x skills`, `rm AGENTS.md; mkdir AGENTS.md; touch AGENTS.md/x`,
 		`mkdir skills/b; touch skills/b/CACHEDIR.TAG; echo theirs > skills/b/SKILL.md`, `mkdir skills/node_modules; echo theirs > skills/node_modules/SKILL.md`,
 		`dd if=/dev/null of=AGENTS.md bs=1 seek=100000000000 2>&1`, `echo theirs > skills/a/SKILL.md; chmod 0 skills/a/SKILL.md skills/a`,
+		`mkdir skills/b; echo theirs > skills/b/SKILL.md; chmod 100 skills/b`,
 	} {
 		f := newFixture(t, Options{}, setup)
 		f.stepKeeping(script, keep)
 		f.same(script, f.sh(show), "mine\nmine")
 	}
+
+	f = newFixture(t, Options{}, setup)
+	f.maxEntries = 20
+	f.same("a folder too full to check", f.stepKeeping(`mkdir z; touch z/{1..30}`, keep).Unchecked, []Uncovered{{f.root.Path + "/z", TooManyFiles}})
 }
 
 func TestLinksThatRaceWithAScanLeadNowhere(t *testing.T) {

@@ -178,7 +178,7 @@ func TestChmodDoesNotStopAnUndo(t *testing.T) {
 	f := newFixture(t, Options{}, project)
 	before := f.tree()
 	f.step("r", `rm src/a; echo x > build/x; chmod 0 src build/x`)
-	f.undo("r", os.Geteuid() != 0) // an ordinary user cannot tell what the run left in src
+	f.undo("r", os.Geteuid() != 0) // an ordinary user cannot tell what the run left in build/x
 	f.same("after the undo", f.tree(), before)
 }
 
