@@ -15,6 +15,7 @@ import (
 	"reins/internal/guard/budget"
 	"reins/internal/guard/leak"
 	"reins/internal/guard/policy"
+	"reins/internal/host/snapshot"
 	"reins/internal/host/workspace"
 )
 
@@ -24,6 +25,8 @@ type Guard struct {
 	Approvals *approval.Service
 	Scanner   *leak.Scanner
 	Roots     workspace.Roots
+	// Snapshots records what runs change, so that it can be undone.
+	Snapshots *snapshot.Store
 	// Score returns an agent's credit score, or 0 if it has none yet.
 	Score func(ctx context.Context, agent string) (int, error)
 	// AskGateway replaces Score on a runner. It asks the gateway for the agent's score and for its
@@ -37,7 +40,9 @@ type Guard struct {
 }
 
 // Wrap returns a runtime that runs inner under the guard.
-func (g *Guard) Wrap(inner run.Runtime) run.Runtime { return guardedRuntime{g, inner} }
+func (g *Guard) Wrap(inner run.Runtime) run.Runtime {
+	return guardedRuntime{g, snapshotRuntime{g, inner}}
+}
 
 type guardedRuntime struct {
 	guard *Guard

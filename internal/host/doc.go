@@ -5,6 +5,7 @@
 // never outlives Reins. Package supervisor keeps the programs of outside agents running in that
 // sandbox. Package branch gives a coding agent a private git checkout, and forge opens its pull
 // request. Package document turns a file into text and images for a model, in a child process.
+// Package snapshot records what each run changes, and puts it back.
 //
 // These packages confine an action, but do not decide whether it is allowed. The guard decides that
 // before it calls them.

@@ -146,6 +146,7 @@ const (
 	AuditLeak     AuditKind = "leak"
 	AuditBudget   AuditKind = "budget"
 	AuditVerdict  AuditKind = "verdict"
+	AuditUndo     AuditKind = "undo"
 	AuditAdmin    AuditKind = "admin"
 )
 
