@@ -38,6 +38,8 @@ type Guard struct {
 	ConfigKey string
 	// RootCAs replaces the system's roots, if it is set.
 	RootCAs *x509.CertPool
+	// Proxy, if set, is an upstream proxy through which every connection goes.
+	Proxy *url.URL
 	// Resolve and Dial, if set, replace the system's resolver and dialer. Dial receives only
 	// allowed IP addresses.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
@@ -66,7 +68,7 @@ func (g Guard) CheckURL(raw string) (*url.URL, error) {
 	case u.Port() != "" && !isPort(u.Port()):
 		return nil, refusalf("the URL's port must be from 1 to 65535")
 	}
-	if err := g.checkHost(u.Hostname()); err != nil {
+	if err := g.CheckHost(u.Hostname()); err != nil {
 		return nil, err
 	}
 	return u, nil
@@ -77,7 +79,8 @@ func isPort(s string) bool {
 	return err == nil && n > 0
 }
 
-func (g Guard) checkHost(host string) error {
+// CheckHost checks a name or an address, with no port, as far as is possible without DNS.
+func (g Guard) CheckHost(host string) error {
 	if addr, err := netip.ParseAddr(host); err == nil {
 		if addr.Zone() != "" {
 			return refusalf("the host has an IPv6 zone: remove the %% and what follows it")

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"time"
 )
 
@@ -26,7 +27,7 @@ const (
 // It ignores proxy variables, because a proxy would hide the target. Reuse the transport: it pools
 // connections.
 func (g Guard) Transport() *http.Transport {
-	return &http.Transport{
+	t := &http.Transport{
 		DialContext:            g.dial,
 		TLSClientConfig:        &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: g.RootCAs},
 		TLSHandshakeTimeout:    handshakeTimeout,
@@ -35,6 +36,11 @@ func (g Guard) Transport() *http.Transport {
 		MaxIdleConns:           64,
 		IdleConnTimeout:        time.Minute,
 	}
+	if g.Proxy != nil {
+		t.DialContext = (&net.Dialer{Timeout: connectTimeout}).DialContext
+		t.Proxy = func(r *http.Request) (*url.URL, error) { return g.Proxy, g.checkProxied(r.Context(), r.URL.Hostname()) }
+	}
+	return t
 }
 
 func (g Guard) dial(ctx context.Context, network, target string) (conn net.Conn, err error) {
@@ -67,7 +73,7 @@ func (g Guard) dial(ctx context.Context, network, target string) (conn net.Conn,
 
 // allowedAddresses resolves host and returns its allowed addresses, or an error if there are none.
 func (g Guard) allowedAddresses(ctx context.Context, host string) ([]netip.Addr, error) {
-	if err := g.checkHost(host); err != nil {
+	if err := g.CheckHost(host); err != nil {
 		return nil, err
 	}
 	addrs, err := g.resolve(ctx, host)

@@ -48,6 +48,7 @@ func ruleProblem(r run.Rule) (field, problem string) {
 		{"command", r.Command, commandProblem(r)},
 		{"path", r.Path, pathProblem(r)},
 		{"host", r.Host, hostProblem(r)},
+		{"method", r.Method, methodProblem(r)},
 		{"target", r.Target, targetProblem(r)},
 	} {
 		if err := run.CheckName("the value", f.value, maxFieldBytes); err != nil {
@@ -92,8 +93,12 @@ func pathProblem(r run.Rule) string {
 	switch {
 	case r.Path == "":
 		return ""
+	case r.Action == run.ActionConnect:
+		if r.Path != "/" && (!strings.HasPrefix(r.Path, "/") || !fs.ValidPath(r.Path[1:])) {
+			return `must be a URL's path, with a slash at the start and none at the end, such as "/repos/acme/**"`
+		}
 	case r.Action != run.ActionReadFile && r.Action != run.ActionApplyPatch:
-		return "applies only to the actions READ_FILE and APPLY_PATCH: change the action, or leave it out"
+		return "applies only to the actions READ_FILE, APPLY_PATCH and CONNECT: change the action, or leave it out"
 	case !fs.ValidPath(r.Path) || r.Path == "." || strings.HasPrefix(r.Path, "~/"):
 		return `must be relative to the workspace, with no "." or ".." and no slash at either end, such as ".github/**"`
 	}
@@ -109,13 +114,30 @@ func pathProblem(r run.Rule) string {
 }
 
 func hostProblem(r run.Rule) string {
-	_, notAddress := netip.ParseAddr(r.Host)
 	switch {
-	case r.Host == "":
+	case r.Host == "", r.Action == run.ActionConnect && r.Host == Packages:
+	case r.Action == run.ActionConnect:
+		return HostProblem(r.Host)
 	case r.Action != run.ActionFetchURL:
-		return "applies only to the action FETCH_URL: change the action, or leave it out"
-	case notAddress != nil && !consistsOf(r.Host, capitals+lowerCase+digits+"-_.*"):
+		return "applies only to the actions FETCH_URL and CONNECT: change the action, or leave it out"
+	case !isHostPattern(r.Host):
 		return `must be a host with no scheme, port or path, such as "*.example.com"; write an international name in its xn-- form`
+	}
+	return ""
+}
+
+func isHostPattern(name string) bool {
+	_, notAddress := netip.ParseAddr(name)
+	return notAddress == nil || consistsOf(name, capitals+lowerCase+digits+"-_.*")
+}
+
+func methodProblem(r run.Rule) string {
+	switch {
+	case r.Method == "":
+	case r.Action != run.ActionConnect:
+		return "applies only to the action CONNECT: change the action, or leave it out"
+	case !consistsOf(r.Method, capitals+lowerCase):
+		return "must be one HTTP method, such as GET: write a rule for each"
 	}
 	return ""
 }

@@ -25,13 +25,19 @@
 // A redirect counts as a read or a write of its file. It is evaluated against the READ_FILE or
 // APPLY_PATCH rules, and the shell rules that have no command pattern. If none matches, a write
 // gets the default for shell lines, so allowing "echo *" does not allow "echo a > m". If the file
-// is outside the workspace or unknown, as it is after cd, the verdict is at least ask. /dev/null
-// and 2>&1 do not count as files.
+// is outside the workspace or unknown, as it is after cd, the verdict is at least ask, unless the
+// request is Sandboxed. /dev/null and 2>&1 do not count as files.
 //
 // A line is unreadable if it does not parse, exceeds a limit, takes a program or script from a pipe
 // or a variable, or uses syntax that differs between shells or executes a variable's value. No
 // pattern allows an unreadable line, and its verdict is at least ask if the policy has any ask or
-// deny rule for commands or files.
+// deny rule for commands, or one for files that the sandbox does not enforce.
+//
+// # Connections
+//
+// A rule's method and path can be judged only for a request that the proxy sees. For a tunnel, or a
+// path that servers read in different ways, such a rule never allows, and makes the verdict at least
+// ask if it restricts. A default of allow does not apply to connections.
 //
 // # Limitations
 //

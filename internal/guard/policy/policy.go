@@ -12,9 +12,17 @@ type Request struct {
 	Tool    string
 	Command string // a shell line for sh -c
 	Path    string // already resolved: slash-separated, relative to the workspace
-	Host    string // a port is ignored
+	Host    string // a port matters only for CONNECT
 	Target  string // an agent, or a chat
 	Score   int    // the agent's credit score
+	Connection
+	// Untrusted is set if the run has read untrusted content.
+	Untrusted bool
+	// Fallback is the effect if no rule matches and the policy has no default. Without it, files are
+	// allowed and the rest asks.
+	Fallback run.Effect
+	// Sandboxed is set if the sandbox confines a shell line's files, whatever the line's text says.
+	Sandboxed bool
 	// Resolve turns a redirect's path into a resolved path relative to the workspace; inside is
 	// false if the path leaves the workspace. If Resolve is nil, the verdict on every redirect to a
 	// file is at least ask.
@@ -38,6 +46,8 @@ func Evaluate(p run.Policy, r Request) Verdict {
 	return e.decide(e.fallback(r.Action), func(rule run.Rule) matchLevel {
 		if rule.Action != r.Action || rule.Command != "" {
 			return noMatch
+		} else if r.Action == run.ActionConnect {
+			return connectMatchLevel(rule, r)
 		}
 		return min(pathMatchLevel(rule.Path, r.Path), hostMatchLevel(rule.Host, r.Host), targetMatchLevel(rule.Target, r.Target))
 	})
@@ -82,17 +92,19 @@ func (e evaluator) decide(fallback Verdict, levelOf func(run.Rule) matchLevel) V
 	return Stricter(matched, floor)
 }
 
-// applies reports whether the request meets the rule's min_score and tool conditions.
+// applies reports whether the request meets the rule's min_score, trusted_only and tool conditions.
 func (e evaluator) applies(rule run.Rule) bool {
 	r := e.request
-	return (rule.MinScore == 0 || r.Score >= rule.MinScore) &&
+	return (rule.MinScore == 0 || r.Score >= rule.MinScore) && (!rule.TrustedOnly || !r.Untrusted) &&
 		(rule.Tool == "" || r.Tool != "" && matchStars(rule.Tool, r.Tool))
 }
 
 func (e evaluator) fallback(action run.Action) Verdict {
 	v := Verdict{e.policy.Default, "default"}
 	switch {
-	case v.Effect != "":
+	case v.Effect != "" && (v.Effect != run.Allow || action != run.ActionConnect):
+	case e.request.Fallback != "" && action == e.request.Action:
+		v.Effect = e.request.Fallback
 	case action == run.ActionReadFile || action == run.ActionApplyPatch:
 		v.Effect = run.Allow
 	default:
@@ -179,7 +191,7 @@ func (e evaluator) redirect(r redirect, changesDir bool) Verdict {
 		return noMatch
 	})
 	v.Reason += ", for a redirect"
-	if !inside {
+	if !inside && !e.request.Sandboxed {
 		return Stricter(v, Verdict{run.Ask, "a redirect might leave the workspace"})
 	}
 	return v
@@ -191,8 +203,12 @@ func (e evaluator) unreadable() Verdict {
 		switch {
 		case matchesAllShellLines(rule):
 			return exactMatch
-		case rule.Action == run.ActionRunShell, rule.Action == run.ActionReadFile, rule.Action == run.ActionApplyPatch:
+		case rule.Action == run.ActionRunShell:
 			return possibleMatch
+		case rule.Action == run.ActionReadFile, rule.Action == run.ActionApplyPatch:
+			if !e.request.Sandboxed || rule.Path == "" {
+				return possibleMatch
+			}
 		}
 		return noMatch
 	})

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/signal"
@@ -102,7 +101,7 @@ func (k *keeper) waitForPlan(control *net.UnixConn) (_ plan, _ []*os.File, ok bo
 		defer close(k.disconnected)
 		files, _ := receive(control, &pl)
 		received <- files
-		_, _ = io.Copy(io.Discard, control)
+		k.serveRequests(control)
 	}()
 	select {
 	case files := <-received:

@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -140,6 +141,31 @@ func (st *Step) Find(root Root, match func(rel string, isDir bool) bool) (paths 
 		return !matches
 	})
 	return paths
+}
+
+// Before returns the content that a file had when the step began, or nil if it had none or is larger
+// than limit.
+func (st *Step) Before(root Root, rel string, limit int64) ([]byte, error) {
+	var found state
+	for _, r := range st.Roots {
+		if r.given != root {
+			continue
+		}
+		if last := len(r.Paths) - 1; last >= 0 {
+			found = r.Paths[last].State
+			continue
+		}
+		r.top.walk(".", func(at string, n *node) bool {
+			if at == rel {
+				found = n.state
+			}
+			return at == "." || strings.HasPrefix(rel, at+"/")
+		})
+	}
+	if found.Type != file || !found.isRestorable() || found.Size > limit {
+		return nil, nil
+	}
+	return st.store.readObject(found.Hash)
 }
 
 // End records what the step changed, even if ctx has ended. If keep is not nil, End puts back each
