@@ -47,6 +47,8 @@ func newFixture(t *testing.T, yaml string) *fixture {
 			return modeltest.Turn{Pieces: []string{"first ", "second"}, Hold: gate}
 		case text == "tool":
 			return modeltest.Turn{Calls: []modeltest.Call{{Name: "read_file", Input: `{"path":"note.txt"}`}}}
+		case text == "write":
+			return modeltest.Turn{Calls: []modeltest.Call{{Name: "write_file", Input: `{"path":"written.txt","content":"x"}`}}}
 		case text == "command":
 			return modeltest.Turn{Calls: []modeltest.Call{{Name: "run_command", Input: `{"command":"echo hi"}`}}}
 		case text == "fail":

@@ -81,6 +81,7 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 	id := g.Run(client.RunRequest{Message: "tool", SessionKey: "s", Deliver: true, Attachments: []client.Attachment{{DataBase64: onePixel}}}).ID
 
 	withFile := g.Run(client.RunRequest{Message: "hi", Attachments: []client.Attachment{{DataBase64: onePixel}}})
+	wrote := g.Run(client.RunRequest{Message: "write"}).ID
 	file := withFile.Attachments[0].ID
 	g.api(201, "POST", "/api/agents", `{"id":"worker","runtime":"local"}`)
 	secret := g.api(200, "POST", "/api/agents/worker/secret", "").Get("secret").Str
@@ -111,6 +112,7 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 		{"POST /api/runs", "", `{"message":"hi"}`},
 		{"GET /v1/models"}, {"GET /v1/models/{model}"}, {"POST /v1/chat/completions", "", `{"model":"echo","messages":[{"role":"user","content":"hi"}]}`},
 		{"GET /api/runs/{id}", id}, {"GET /api/runs/{id}/events", id}, {"POST /api/runs/{id}/cancel", id},
+		{"GET /api/runs/{id}/changes", wrote}, {"POST /api/runs/{id}/undo", wrote, `{"force":true}`},
 		{"POST /api/agents", "", `{"id":"a","name":"A","thinking":"low","verbose":true,"budget":{"turns":2,"timeout":"1m"}}`},
 		{"PATCH /api/agents/{id}", "a", `{"name":null,"budget":{"turns":null}}`},
 		{"GET /api/agents"}, {"GET /api/agents/{id}", "main"}, {"DELETE /api/agents/{id}", "a"},

@@ -128,6 +128,7 @@ func (s *Store) snapshot(ctx context.Context, runID string, root realRoot, cover
 	defer b.discard()
 	at := time.Now().UnixNano()
 	sc := &scanner{batch: b, ctx: ctx, isHome: root.Label == HomeLabel, previousAt: l.at, wanted: cover}
+	sc.unchanged = unchangedFolders(dir, name, &l.top, l.at)
 	top, err = sc.scan(dir, "", name, 0, &l.top)
 	if err == nil && l.mayLack && top.state != l.top.state {
 		if moved := movedGaps(&l.top, &top); len(moved) > 0 {

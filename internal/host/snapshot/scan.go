@@ -21,6 +21,8 @@ type scanner struct {
 	previousAt int64
 	// wanted has the inodes of files and folders that must be listed. A folder that holds one is never skipped.
 	wanted map[uint64]bool
+	// unchanged has the previous listing's folders that need no scan, with the number of entries below each.
+	unchanged map[*node]int
 
 	entries int
 	gaps    int
@@ -56,6 +58,10 @@ func (sc *scanner) isUnchanged(previous *node, now state) bool {
 // scan lists a name in an open folder. parent is that folder's path in the root, and depth is 0 for the
 // root itself.
 func (sc *scanner) scan(dir int, parent, name string, depth int, previous *node) (n node, err error) {
+	if below, ok := sc.unchanged[previous]; ok && sc.entries+below <= sc.store.maxEntries {
+		sc.entries += below
+		return node{name, previous.state, previous.children}, nil
+	}
 	n = node{name: name, state: lstat(dir, name)}
 	switch {
 	case n.Type == folder && depth == 0:

@@ -75,6 +75,17 @@ func TestEditsInOneTickAndForgedTimesAreSeen(t *testing.T) {
 	f.same("a file written in the tick of its listing is settled", status{Ctime: now}.isSettled(now+1e6), false)
 }
 
+func TestEditsAreSeenAmongSettledFolders(t *testing.T) {
+	f := newFixture(t, Options{}, `mkdir -p {a,b,c}/{x,y}/z; for d in */*/z; do echo 0 > $d/f; done`)
+	for script, want := range map[string]string{
+		`cp -p a/x/z/f ../t; echo 1 > a/x/z/f; touch -r ../t a/x/z/f`: "changed a/x/z/f",
+		`touch b/y/z/g`: "added b/y/z/g", `rm c/x/z/f`: "deleted c/x/z/f", `chmod 700 c/y/z`: "changed c/y/z/",
+	} {
+		time.Sleep(60 * time.Millisecond)
+		f.same(script, f.step("r", script), want)
+	}
+}
+
 func TestOnlyListedFoldersAreSkipped(t *testing.T) {
 	f := newFixture(t, Options{}, "")
 	f.markerDelay = time.Hour
