@@ -162,6 +162,15 @@ func TestWithNoForgeTheResultIsALocalBranch(t *testing.T) {
 	expect.Equal(t, "its files", p.git("diff", "--name-only", "trunk", next), "b.txt")
 }
 
+func TestTheCoderReadsADocumentInItsSandbox(t *testing.T) {
+	p := newProject(t, projectOptions{rules: allowAll}, modeltest.Sequence(call("read_file", `{"path":"lease.docx"}`), correctFix, commitMessage))
+	p.write("lease.docx", string(expect.Must(os.ReadFile("../../internal/host/document/testdata/lease.docx"))))
+	p.git("add", "lease.docx")
+	p.git("commit", "-qm", "Add the lease")
+	expect.Contains(t, outcome(p.run("Fix the sum")), "succeeded")
+	expect.Contains(t, p.model.Requests()[1].Last().Blocks[0].Text, "| Küche | north | 12 |")
+}
+
 func TestJobsThatOpenNothing(t *testing.T) {
 	for name, c := range map[string]struct {
 		projectOptions

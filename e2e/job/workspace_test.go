@@ -87,6 +87,19 @@ func TestWorkspaceFiles(t *testing.T) {
 	expect.Equal(t, "the files", g.file("private/b.txt")+g.file("../outside.txt")+g.file("../new.txt"), "needle twoneedle three")
 }
 
+func TestWorkspaceFilesKeepTheirEncoding(t *testing.T) {
+	g := attach(t, setup{agent: rules})
+	expect.OK(t, os.WriteFile(filepath.Join(g.Workspace, "bank.csv"), []byte("Caf\xe9\r\n"), 0o600))
+	g.begin()
+	g.callWorkspace("GET file-content?path=bank.csv", "").want(t, 200, "content", "Café\r\n", "encoding", "windows-1252")
+	g.callWorkspace("GET file-content?path=bank.csv&bytes=true", "").want(t, 200, "data_base64", "Q2Fm6Q0K")
+	g.callWorkspace("POST write-file", `{"path":"bank.csv","content":"4 €\n"}`).want(t, 200, "encoding", "windows-1252")
+	g.callWorkspace("POST write-file", `{"path":"bank.csv","content":"4 ₹\n"}`).want(t, 400)
+	expect.Equal(t, "the file", g.file("bank.csv"), "4 \x80\r\n")
+	g.callWorkspace("POST write-file", `{"path":"bank.csv","content":"4 ₹\n","encoding":"utf-8","line_endings":"exact"}`).want(t, 200)
+	expect.Equal(t, "the converted file", g.file("bank.csv"), "4 ₹\n")
+}
+
 func TestWorkspaceAsksAPerson(t *testing.T) {
 	g := attach(t, setup{agent: rules})
 	g.begin()
