@@ -10,66 +10,110 @@ import (
 
 	"reins/internal/core/audience"
 	"reins/internal/core/run"
+	"reins/internal/guard/egress"
 	"reins/internal/guard/leak"
 	"reins/internal/guard/policy"
-	"reins/internal/host/workspace"
 )
 
-// evaluate returns the strictest verdict of the built-in restrictions, the agent's policy, the
-// runner's own policy and the policies of the agents that delegated the run. It audits nothing and
-// asks nobody.
-func (g *runGuard) evaluate(i run.Intent) policy.Verdict {
+// request is an intent, with what only the guard itself can know of it.
+type request struct {
+	run.Intent
+	// connection is set for a CONNECT that the proxy asks about.
+	connection *egress.Request
+}
+
+// decision is the guard's answer to a request, before any person is asked.
+type decision struct {
+	policy.Verdict
+	// grant is set if the verdict is to ask.
+	grant
+	// approval is the id of the earlier approval that allows the request, if one does.
+	approval string
+}
+
+// applyPolicies returns the strictest verdict of the built-in restrictions, the agent's policy, the
+// runner's own policy and the policies of the agents that delegated the run. fallback is the effect where
+// a policy has no rule and no default. It audits nothing and asks nobody.
+func (g *runGuard) applyPolicies(r request, fallback run.Effect) policy.Verdict {
 	if g.run.From.NoTools {
 		return policy.Verdict{Effect: run.Deny, Reason: "whoever asked may use no tools"}
 	}
-	// Only the built-in agent has private memory. Another agent's workspace may be a repository
-	// that happens to have a memory folder.
-	if g.agent.Capabilities.Memory && audience.IsHidden(g.run, i.Path) {
+	if g.hides(r.Path) {
 		return policy.Verdict{Effect: run.Deny, Reason: "it is private to somebody outside this conversation"}
 	}
-	mayWrite := i.Command != "" || i.Path != "" && i.Action == run.ActionApplyPatch
-	if g.agent.DLP != run.DLPOff && mayWrite && leak.HasMarker(i.Summary) {
+	// Where Reins itself writes a file, it puts the value back in the marker's place.
+	writesUnseen := r.Command != "" || r.Sandboxed && r.Action == run.ActionApplyPatch
+	if g.agent.DLP != run.DLPOff && writesUnseen && leak.HasMarker(r.Summary) {
 		return policy.Verdict{Effect: run.Deny, Reason: "it holds a redaction marker, which would be written over the real value"}
 	}
-	if i.Reads {
-		if v := g.evaluate(run.Intent{Action: run.ActionReadFile, Tool: i.Tool, Path: i.Path}); v.Effect == run.Deny {
+	if r.Reads {
+		if v := g.applyPolicies(fileRequest(run.ActionReadFile, r.Tool, r.Path), run.Allow); v.Effect == run.Deny {
 			return v
 		}
 	}
-	request := policy.Request{
-		Action: i.Action, Tool: i.Tool, Command: i.Command, Path: i.Path, Host: i.Host, Target: i.Target, Score: int(g.score.Load()),
+	asked := policy.Request{
+		Action: r.Action, Tool: r.Tool, Command: r.Command, Path: r.Path, Host: r.Host, Target: r.Target, Score: int(g.score.Load()),
+		Connection: g.describeConnection(r.connection), Untrusted: g.isMarked(), Fallback: fallback, Sandboxed: fallback == run.Allow,
 		Resolve: func(name string) (string, bool) {
-			if i.Dir != "" && !filepath.IsAbs(name) {
-				name = i.Dir + "/" + name
-			}
-			path, err := cmp.Or(workspace.Workspace(i.Root), g.Roots.WorkspaceOf(g.agent)).Resolve(name)
-			return string(path), err == nil
+			path, err := g.resolve(r.Intent, name)
+			return path, err == nil && filepath.IsLocal(path)
 		},
 	}
-	applyPolicy := func(rules run.Policy) policy.Verdict {
-		if i.AskByDefault {
-			rules.Default = cmp.Or(rules.Default, run.Ask)
-		} else if i.AllowByDefault {
-			rules.Default = cmp.Or(rules.Default, run.Allow)
-		}
-		return policy.Evaluate(rules, request)
-	}
-	v := applyPolicy(g.agent.Policy)
+	v := policy.Evaluate(g.agent.Policy, asked)
 	if runnerPolicy := g.agent.RunnerPolicy; runnerPolicy.Default != "" || len(runnerPolicy.Rules) > 0 {
-		runnerPolicy.Default = cmp.Or(runnerPolicy.Default, run.Allow)
-		local := policy.Evaluate(runnerPolicy, request)
+		onRunner := asked
+		onRunner.Fallback = run.Allow
+		local := policy.Evaluate(runnerPolicy, onRunner)
 		local.Reason = "the runner's " + local.Reason
 		v = policy.Stricter(v, local)
 	}
 	if parent := g.run.Options.Parent; parent != nil {
 		for _, ancestor := range parent.Ancestors {
-			request.Score = ancestor.Score
-			inherited := applyPolicy(ancestor.Policy)
+			asked.Score = ancestor.Score
+			inherited := policy.Evaluate(ancestor.Policy, asked)
 			inherited.Reason = "agent " + ancestor.Agent + "'s " + inherited.Reason
 			v = policy.Stricter(v, inherited)
 		}
 	}
 	return v
+}
+
+func fileRequest(action run.Action, tool, path string) request {
+	return request{Intent: run.Intent{Action: action, Tool: tool, Path: path}}
+}
+
+// hides reports whether a path is in somebody else's memory. Only the built-in agent has private memory:
+// another agent's workspace may be a repository that happens to have a memory folder.
+func (g *runGuard) hides(path string) bool {
+	return g.agent.Capabilities.Memory && audience.IsHidden(g.run, path)
+}
+
+// resolve returns the path of a file that a command names.
+func (g *runGuard) resolve(i run.Intent, name string) (string, error) {
+	if i.Dir != "" && filepath.IsLocal(name) && name[0] != '~' {
+		name = i.Dir + "/" + name
+	}
+	view, err := g.view(i.Root)
+	if err != nil {
+		return "", err
+	}
+	path, err := view.Resolve(name)
+	return string(path), err
+}
+
+// policies returns every policy that binds the run.
+func (g *runGuard) policies() []run.Policy {
+	all := []run.Policy{g.agent.Policy, g.agent.RunnerPolicy}
+	if parent := g.run.Options.Parent; parent != nil {
+		for _, ancestor := range parent.Ancestors {
+			all = append(all, ancestor.Policy)
+		}
+	}
+	return all
+}
+
+func (g *runGuard) hasRule(match func(run.Rule) bool) bool {
+	return slices.ContainsFunc(g.policies(), func(p run.Policy) bool { return slices.ContainsFunc(p.Rules, match) })
 }
 
 // refreshAndAskGateway rereads the credit score if a rule depends on it, because the score can drop
@@ -84,7 +128,7 @@ func (g *runGuard) refreshAndAskGateway(ctx context.Context, i run.Intent) (v po
 		decision, err = g.AskGateway(ctx, g.run, i)
 	case scored:
 		err = g.RetryStorage(ctx, func() (err error) {
-			decision.Score, err = g.Score(ctx, g.agent.ID)
+			decision.Score, err = g.Store.Score(ctx, g.agent.ID)
 			return err
 		})
 	}
@@ -96,7 +140,7 @@ func (g *runGuard) refreshAndAskGateway(ctx context.Context, i run.Intent) (v po
 }
 
 // hash identifies an intent and its workspace, to bind a decision to that exact action. Standing
-// approvals are stored under this hash, so changing its input would invalidate them.
+// approvals are stored under such hashes, so changing its input would invalidate them.
 func (g *runGuard) hash(i run.Intent) string {
 	if i.Hash != "" {
 		return i.Hash
@@ -107,101 +151,110 @@ func (g *runGuard) hash(i run.Intent) string {
 	return fmt.Sprintf("%x", sha256.Sum256(run.JSON([]string{g.Salt + where, string(i.Action), i.Tool, i.Command, i.Path, i.Host, i.Summary})))
 }
 
+// decide applies the policies, then the defaults where no policy says anything, and then the approvals
+// that still last. It audits nothing and asks nobody.
+func (g *runGuard) decide(ctx context.Context, r request) (d decision, err error) {
+	if r.Question != nil { // a runner has applied policy, using details that never leave it
+		d = decision{Verdict: policy.Verdict{Effect: run.Ask}, grant: grant{Question: *r.Question, hashes: []string{r.GrantHash}}}
+		return g.applyGrants(ctx, r, d)
+	}
+	gatewayVerdict, err := g.refreshAndAskGateway(ctx, r.Intent)
+	if err := cmp.Or(err, g.loadMark(ctx)); err != nil {
+		return d, err
+	}
+	d.Verdict = g.applyPolicies(r, run.Ask)
+	why, byRule := "", true
+	if d.Effect == run.Ask {
+		d.Verdict = g.applyPolicies(r, run.Allow)
+		if d.Effect == run.Allow {
+			byRule = false
+			why, err = g.needsPerson(ctx, r)
+		}
+	}
+	if d.Effect == run.Allow && why == "" {
+		why = g.overrulesPolicy(r)
+	}
+	if why != "" {
+		d.Verdict = policy.Verdict{Effect: run.Ask, Reason: "default"}
+	}
+	d.Verdict = policy.Stricter(d.Verdict, gatewayVerdict)
+	if err != nil || d.Effect != run.Ask {
+		return d, err
+	}
+	d.grant = g.grantFor(r, byRule)
+	d.Question.Reason = cmp.Or(why, "Policy asks about this ("+d.Verdict.Reason+").")
+	return g.applyGrants(ctx, r, d)
+}
+
 // Covers implements run.Guard.
 func (g *runGuard) Covers(folder run.Intent, file string) bool {
-	v := g.evaluate(run.Intent{Action: folder.Action, Tool: folder.Tool, Path: file})
-	return v.Effect == run.Allow || v.Effect == run.Ask && v == g.evaluate(folder)
+	v := g.applyPolicies(fileRequest(folder.Action, folder.Tool, file), run.Allow)
+	return v.Effect == run.Allow || v.Effect == run.Ask && v == g.applyPolicies(request{Intent: folder}, run.Allow)
 }
 
 // Evaluate implements run.Guard.
 func (g *runGuard) Evaluate(ctx context.Context, i run.Intent) (run.Effect, string, error) {
-	if i.Evaluated {
-		return run.Ask, "", nil
-	}
-	gatewayVerdict, err := g.refreshAndAskGateway(ctx, i)
-	if err != nil {
-		return run.Deny, "", err
-	}
-	v := policy.Stricter(g.evaluate(i), gatewayVerdict)
-	entry := run.AuditEntry{Kind: run.AuditPolicy, Action: i.Action, Tool: i.Tool, Hash: g.hash(i)}
-	if v.Effect == run.Ask && i.Command != "" {
-		err = g.RetryStorage(ctx, func() (err error) {
-			grants, err := g.Store.Grants(ctx, g.agent.ID, g.run.ID, entry.Hash)
-			if len(grants) > 0 {
-				entry.Approval = grants[0].ID
-			}
-			return err
-		})
-		if entry.Approval != "" {
-			v = policy.Verdict{Effect: run.Allow, Reason: "a standing approval"}
-		}
-	}
-	entry.Decision = string(v.Effect)
-	entry.Reason = v.Reason
-	if err == nil {
-		err = g.audit(ctx, entry)
+	d, err := g.decideAndAudit(ctx, request{Intent: i})
+	return d.Effect, d.Verdict.Reason, err
+}
+
+func (g *runGuard) decideAndAudit(ctx context.Context, r request) (decision, error) {
+	d, err := g.decide(ctx, r)
+	if err == nil && (r.Question == nil || d.approval != "") {
+		err = g.audit(ctx, g.auditEntry(r, d))
 	}
 	if err != nil {
-		return run.Deny, "", err
+		return decision{Verdict: policy.Verdict{Effect: run.Deny}}, err
 	}
-	return v.Effect, v.Reason, nil
+	return d, nil
+}
+
+func (g *runGuard) auditEntry(r request, d decision) run.AuditEntry {
+	return run.AuditEntry{
+		Kind: run.AuditPolicy, Action: r.Action, Tool: r.Tool, Hash: g.hash(r.Intent),
+		Decision: string(d.Effect), Reason: d.Verdict.Reason, Approval: d.approval,
+	}
 }
 
 // Authorize implements run.Guard.
 func (g *runGuard) Authorize(ctx context.Context, key string, i run.Intent) error {
-	_, err := g.authorize(ctx, key, i, false)
-	return err
+	r := request{Intent: i}
+	d, err := g.decideAndAudit(ctx, r)
+	switch {
+	case err != nil:
+		return err
+	case d.Effect == run.Deny:
+		return denial(d.Verdict)
+	case d.Effect == run.Ask:
+		if _, err := g.ask(ctx, key, i, d.grant); err != nil {
+			return err
+		}
+	}
+	if d.Effect == run.Ask || d.approval != "" {
+		g.noteApproved(i)
+	}
+	if i.Source == "" {
+		return nil
+	}
+	return g.NoteUntrusted(ctx, []string{i.Source}, i.URL)
+}
+
+func denial(v policy.Verdict) error {
+	return run.Errorf(run.CodeDenied, "policy denies this (%s)", v.Reason)
 }
 
 // RequireApproval implements run.Guard.
-func (g *runGuard) RequireApproval(ctx context.Context, key string, i run.Intent) (by string, err error) {
-	return g.authorize(ctx, key, i, true)
-}
-
-// authorize applies policy and, where policy says to ask, waits for a person. With alwaysAsk it also
-// asks where policy allows.
-func (g *runGuard) authorize(ctx context.Context, key string, i run.Intent, alwaysAsk bool) (by string, err error) {
-	switch effect, reason, err := g.Evaluate(ctx, i); {
-	case err != nil:
-		return "", err
-	case effect == run.Deny:
-		return "policy", run.Errorf(run.CodeDenied, "policy denies this (%s)", reason)
-	case effect == run.Allow && !alwaysAsk:
-		return "policy", nil
-	}
-	a := run.Approval{
-		RunID: g.run.ID, Key: key, Agent: g.agent.ID, SessionKey: g.run.SessionKey, ExpiresAt: i.ExpiresAt,
-		Action: i.Action, Tool: i.Tool, Hash: g.hash(i), Summary: i.Summary,
-	}
-	if i.Command != "" && policy.Grantable(i.Command) {
-		a.GrantHash = a.Hash
-		a.Question = run.Question{Reason: "A rule asks about it.", Choices: run.Scopes, Covers: "this exact command"}
-	}
-	if g.agent.DLP != run.DLPOff {
-		a.Summary, _ = g.Scanner.Redact(a.Summary)
-	}
-	recordState := func(a run.Approval) error {
-		step := run.ApprovalStep{ID: a.ID, State: a.State, Action: a.Action, Tool: a.Tool}
-		return g.Record(ctx, run.Step{Events: []run.Event{run.NewEvent(run.StreamApproval, step)}})
-	}
-	err = g.Idle(ctx, run.WaitingApproval, func() (err error) {
-		question := a
-		err = g.RetryStorage(ctx, func() (err error) {
-			a, err = g.Approvals.Ask(ctx, question, recordState)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		return recordState(a)
-	})
+func (g *runGuard) RequireApproval(ctx context.Context, key string, i run.Intent) (run.Approval, error) {
+	d, err := g.decideAndAudit(ctx, request{Intent: i})
 	switch {
 	case err != nil:
-		return "", err
-	case a.State == run.Approved:
-		return a.DecidedBy, nil
-	case a.State == run.Denied:
-		return a.DecidedBy, run.Errorf(run.CodeDenied, "a person denied this")
+		return run.Approval{}, err
+	case d.Effect == run.Deny:
+		return run.Approval{DecidedBy: "policy"}, denial(d.Verdict)
+	case d.approval != "":
+		return g.Approvals.Get(ctx, d.approval)
+	case i.Question == nil:
+		d.grant = grant{Question: run.Question{Reason: "The agent itself asks for a person's approval."}}
 	}
-	return "expiry", run.Errorf(run.CodeDenied, "nobody approved this in time, which counts as a denial")
+	return g.ask(ctx, key, i, d.grant)
 }

@@ -162,7 +162,7 @@ func (st *Step) Before(root Root, rel string, limit int64) ([]byte, error) {
 			return at == "." || strings.HasPrefix(rel, at+"/")
 		})
 	}
-	if found.Type != file || !found.isRestorable() || found.Size > limit {
+	if found.Type != regular || !found.isRestorable() || found.Size > limit {
 		return nil, nil
 	}
 	return st.store.readObject(found.Hash)

@@ -1,0 +1,192 @@
+package egress
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"reins/internal/base/pattern"
+	"reins/internal/core/run"
+	"reins/internal/guard/policy"
+)
+
+// PlaceholderPrefix begins each placeholder, and each key to the proxy.
+const PlaceholderPrefix = "reins-secret-"
+
+const (
+	// checkedBodyBytes is how much of a body is searched for a placeholder before any of it is sent.
+	checkedBodyBytes = 1 << 20
+	// maxUserBytes is the longest name that Basic authentication may pair with a placeholder. A longer one
+	// may be somebody else's token, unless it is an email address.
+	maxUserBytes = 19
+)
+
+// Secret is a credential that a process can use and never see.
+type Secret struct {
+	run.Secret
+	Name, Placeholder string
+}
+
+func (s Secret) isFor(host string) bool {
+	return slices.ContainsFunc(s.Hosts, func(pattern string) bool { return policy.MatchHost(pattern, host) })
+}
+
+var (
+	errPlaceholder = errors.New("it holds a secret's placeholder")
+	anyPlaceholder = pattern.Lazy(PlaceholderPrefix + `[a-z2-7]{26}`)
+	// credentialName matches the names of headers and query parameters that usually carry a credential.
+	credentialName = pattern.Lazy(`(?i)auth(orization|entication|$|[^o])|token|secret|passw|credential|cookie|session|signature|(^|api|[^a-z])key$|^sig$`)
+)
+
+// swap puts secrets into one request, and takes them out of its response.
+type swap struct {
+	// used are the secrets that the request carries, and hidden all those of its host.
+	used, hidden []Secret
+	// encoded pairs each Basic credential that was sent with the one that the process gave.
+	encoded []replacement
+}
+
+// prepareSecrets finds the placeholders in a request, and completes req. It fails if one is anywhere
+// that its value may not go.
+func (c *Client) prepareSecrets(r *http.Request, req *Request) (*swap, error) {
+	s := new(swap)
+	if len(c.Secrets) == 0 {
+		return s, nil
+	}
+	for _, secret := range c.Secrets {
+		if secret.isFor(req.Host) {
+			s.hidden = append(s.hidden, secret)
+		}
+	}
+	if anyPlaceholder().MatchString(req.URL.Path) {
+		return nil, fmt.Errorf("%w in its path: put it in a header", errPlaceholder)
+	}
+	for name, values := range r.Header {
+		for _, value := range values {
+			if err := c.examine(s, req, name, value, false); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for parameter := range strings.SplitSeq(req.URL.RawQuery, "&") {
+		name, value, _ := strings.Cut(parameter, "=")
+		if unescaped, err := url.QueryUnescape(name); err == nil {
+			name = unescaped
+		}
+		if err := c.examine(s, req, name, value, true); err != nil {
+			return nil, err
+		}
+	}
+	for _, secret := range s.used {
+		req.Secrets = run.AddDistinct(req.Secrets, len(c.Secrets), secret.Name)
+	}
+	slices.Sort(req.Secrets)
+	return s, refusePlaceholderInBody(r)
+}
+
+// examine looks at one header or query parameter.
+func (c *Client) examine(s *swap, req *Request, name, value string, inQuery bool) error {
+	if name == "Proxy-Authorization" && !inQuery { // it is not forwarded
+		return nil
+	}
+	user, password, isBasic := parseBasic(value)
+	if isBasic {
+		value = user + ":" + password
+	}
+	found := anyPlaceholder().FindAllString(name+" "+value, -1)
+	for _, placeholder := range found {
+		i := slices.IndexFunc(c.Secrets, func(s Secret) bool { return s.Placeholder == placeholder })
+		if i < 0 {
+			return fmt.Errorf("%w from an earlier run: read the variable again, and do not save its value", errPlaceholder)
+		}
+		switch secret := c.Secrets[i]; {
+		case !secret.isFor(req.Host):
+			return fmt.Errorf("%w, and %s may go only to %s", errPlaceholder, secret.Name, strings.Join(secret.Hosts, ", "))
+		case req.URL.Scheme != "https":
+			return fmt.Errorf("%w, and %s may go only over https", errPlaceholder, secret.Name)
+		case inQuery && !secret.InQuery, strings.Contains(name, placeholder):
+			return fmt.Errorf("%w outside a header's value, which %s allows only with in_query: true", errPlaceholder, secret.Name)
+		}
+		s.used = append(s.used, c.Secrets[i])
+	}
+	if credentialName().MatchString(name) && value != "" {
+		rest := strings.Trim(anyPlaceholder().ReplaceAllString(value, ""), ": ")
+		isName := len(rest) <= maxUserBytes || isBasic && strings.Contains(user, "@") && rest == user
+		req.OtherCredential = req.OtherCredential || len(found) == 0 || !isName
+	}
+	return nil
+}
+
+// refusePlaceholderInBody fails if the start of a body holds a placeholder, and makes reading the rest
+// fail at one. A server may publish a body, so no value is ever put there.
+func refusePlaceholderInBody(r *http.Request) error {
+	if r.ContentLength == 0 {
+		return nil
+	}
+	body := &checkedBody{ReadCloser: r.Body}
+	var start []byte
+	if r.ContentLength > 0 { // a body of unknown length may wait for the response
+		var err error
+		start, err = io.ReadAll(io.LimitReader(body, checkedBodyBytes))
+		if err != nil {
+			return err
+		}
+	}
+	r.Body = readCloser{io.MultiReader(bytes.NewReader(start), body), body}
+	return nil
+}
+
+type checkedBody struct {
+	io.ReadCloser
+	tail []byte // the end of what has been read, in which a placeholder may have begun
+}
+
+func (b *checkedBody) Read(p []byte) (int, error) {
+	const longestStart = len(PlaceholderPrefix) + 25
+	n, err := b.ReadCloser.Read(p)
+	b.tail = append(b.tail, p[:n]...)
+	if bytes.Contains(b.tail, []byte(PlaceholderPrefix)) && anyPlaceholder().Match(b.tail) {
+		return 0, fmt.Errorf("%w in its body: put it in a header", errPlaceholder)
+	}
+	b.tail = slices.Delete(b.tail, 0, max(0, len(b.tail)-longestStart))
+	return n, err
+}
+
+// apply puts the values in the place of the placeholders, and asks for a response that can be scrubbed.
+func (s *swap) apply(out *http.Request) {
+	if len(s.hidden) == 0 {
+		return
+	}
+	out.Header.Set("Accept-Encoding", "identity")
+	// With any of these, a value could come back in pieces or compressed.
+	for _, name := range []string{"Range", "Te", "Sec-Websocket-Extensions"} {
+		out.Header.Del(name)
+	}
+	fill := func(text string, escape func(string) string) string {
+		for _, secret := range s.used {
+			text = strings.ReplaceAll(text, secret.Placeholder, escape(secret.Value))
+		}
+		return text
+	}
+	plain := func(value string) string { return value }
+	out.URL.RawQuery = fill(out.URL.RawQuery, url.QueryEscape)
+	for _, values := range out.Header {
+		for i, value := range values {
+			user, password, isBasic := parseBasic(value)
+			given := user + ":" + password
+			if filled := fill(given, plain); isBasic && filled != given {
+				sent := base64.StdEncoding.EncodeToString([]byte(filled))
+				s.encoded = append(s.encoded, replacement{sent, base64.StdEncoding.EncodeToString([]byte(given))})
+				values[i] = "Basic " + sent
+			} else {
+				values[i] = fill(value, plain)
+			}
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"reins/internal/core/run"
+	"reins/internal/guard/policy"
+	"reins/internal/host/snapshot"
+)
+
+// grant says how long a yes to a request can last, and what it then covers.
+type grant struct {
+	run.Question
+	// hashes are the grant hashes under which an earlier approval covers the request. A new approval is
+	// stored under the first.
+	hashes []string
+}
+
+// grantFor returns the choices that can be kept for a request. byRule is set if policy itself asks. An
+// approval that was given where no rule applied never answers for a rule.
+func (g *runGuard) grantFor(r request, byRule bool) grant {
+	lasting := func(covers string, choices ...run.Scope) grant {
+		scope := run.Intent{Action: r.Action, Summary: covers}
+		if byRule {
+			scope.Tool = "by rule"
+		}
+		return grant{run.Question{Choices: choices, Covers: covers}, []string{g.hash(scope)}}
+	}
+	switch {
+	case r.Hash != "" || r.Unlock != "" || r.AlwaysAsk != "":
+	case r.Command != "":
+		// A line that writes a protected file is as good as its text only while that stays protected.
+		if policy.Grantable(r.Command) && g.protectedTarget(r.Intent) == "" {
+			return grant{run.Question{Choices: run.Scopes, Covers: "this exact command"}, []string{g.hash(r.Intent)}}
+		}
+	case r.connection != nil:
+		return g.grantForConnection(*r.connection, byRule, lasting)
+	case r.Action == run.ActionFetchURL && r.Host != "" && !byRule:
+		return lasting("pages of "+r.Host, run.ForRun, run.Once, run.Always)
+	case r.Action == run.ActionFetchURL && r.Host != "":
+		return lasting("pages of "+r.Host, run.Scopes...)
+	case r.Action == run.ActionReadFile && r.Path != "":
+		return lasting("reading "+snapshot.QuotePath(r.Path), run.Scopes...)
+	case r.Action == run.ActionApplyPatch && r.Path != "" && !byRule:
+		return lasting("changes to "+snapshot.QuotePath(r.Path), run.Once, run.ForRun)
+	case r.Action == run.ActionApplyPatch && r.Path != "":
+		return lasting("changes to "+snapshot.QuotePath(r.Path), run.Scopes...)
+	case r.Target != "":
+		return lasting("anything that is sent to "+r.Target, run.Scopes...)
+	case r.Tool != "" && !r.Sandboxed && r.Action != run.ActionSchedule:
+		return lasting("every use of "+r.Tool, run.Scopes...)
+	}
+	return grant{}
+}
+
+// applyGrants allows a request that an earlier approval covers, or a host of the run's schedule.
+func (g *runGuard) applyGrants(ctx context.Context, r request, d decision) (decision, error) {
+	if d.Offers(run.Always) && r.Host != "" && slices.ContainsFunc(g.run.Options.Hosts, func(host string) bool { return policy.MatchHost(host, r.Host) }) {
+		return decision{Verdict: policy.Verdict{Effect: run.Allow, Reason: "a host of its schedule"}}, nil
+	}
+	for _, hash := range d.hashes {
+		if hash == "" || !d.Offers(run.ForRun) {
+			break
+		}
+		var earlier []run.Approval
+		err := g.RetryStorage(ctx, func() (err error) {
+			earlier, err = g.Store.Grants(ctx, g.agent.ID, g.run.ID, hash)
+			return err
+		})
+		if err != nil {
+			return d, err
+		}
+		for _, a := range earlier {
+			if a.RunID == g.run.ID {
+				return decision{Verdict: policy.Verdict{Effect: run.Allow, Reason: "an approval in this run"}, approval: a.ID}, nil
+			} else if d.Offers(run.Always) {
+				return decision{Verdict: policy.Verdict{Effect: run.Allow, Reason: "a standing approval"}, approval: a.ID}, nil
+			}
+		}
+	}
+	return d, nil
+}
+
+// ask puts a question to a person, and waits for the answer. Anything but a yes is an Error with CodeDenied.
+func (g *runGuard) ask(ctx context.Context, key string, i run.Intent, gr grant) (run.Approval, error) {
+	a := run.Approval{
+		RunID: g.run.ID, Key: key, Agent: g.agent.ID, SessionKey: g.run.SessionKey, ExpiresAt: i.ExpiresAt,
+		Action: i.Action, Tool: i.Tool, Hash: g.hash(i), Summary: i.Summary, Question: gr.Question,
+	}
+	if len(gr.hashes) > 0 {
+		a.GrantHash = gr.hashes[0]
+	}
+	sources, err := g.Untrusted(ctx)
+	if err != nil {
+		return a, err
+	} else if len(sources) > 0 && i.Question == nil {
+		a.Reason = strings.TrimSpace(a.Reason + " The agent has read untrusted content: " + strings.Join(sources, ", ") + ".")
+	}
+	if g.agent.DLP != run.DLPOff {
+		for _, text := range []*string{&a.Summary, &a.Reason, &a.Covers} {
+			*text, _ = g.Scanner.Redact(*text)
+		}
+	}
+	recordState := func(a run.Approval) error {
+		step := run.ApprovalStep{ID: a.ID, State: a.State, Action: a.Action, Tool: a.Tool}
+		return g.Record(ctx, run.Step{Events: []run.Event{run.NewEvent(run.StreamApproval, step)}})
+	}
+	err = g.Idle(ctx, run.WaitingApproval, func() (err error) {
+		question := a
+		err = g.RetryStorage(ctx, func() (err error) {
+			a, err = g.Approvals.Ask(ctx, question, recordState)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return recordState(a)
+	})
+	switch {
+	case err == nil && a.State == run.Approved:
+		return a, nil
+	case err == nil && a.State == run.Denied:
+		return a, run.Errorf(run.CodeDenied, "a person denied this")
+	case err == nil:
+		a.DecidedBy = "expiry"
+		err = run.Errorf(run.CodeDenied, "nobody approved this in time, which counts as a denial")
+	case !errors.Is(err, run.ErrWithdrawn):
+		return a, err
+	}
+	return a, cmp.Or(g.noteUnanswered(context.WithoutCancel(ctx), i), err)
+}
+
+// noteUnanswered puts a step that nobody approved on the run's record. A guest may read that, so it does
+// not have the step's summary.
+func (g *runGuard) noteUnanswered(ctx context.Context, i run.Intent) error {
+	step := cmp.Or(i.Tool, strings.ToLower(strings.ReplaceAll(string(i.Action), "_", " ")))
+	if i.Host != "" {
+		step = "reaching " + i.Host
+	}
+	return g.updateReport(ctx, func(r *run.GuardReport) { r.Unanswered = run.AddDistinct(r.Unanswered, run.MaxUnanswered, step) })
+}
+
+// approvedKey identifies the command or the file write that an intent leads to.
+type approvedKey struct {
+	command, path string
+}
+
+// noteApproved remembers that a person has approved a command or a write, which lifts some of the
+// sandbox's protections from it.
+func (g *runGuard) noteApproved(i run.Intent) {
+	if i.Command != "" {
+		g.approved.Store(approvedKey{i.Command, i.Unlock}, nil)
+	} else if i.Action == run.ActionApplyPatch {
+		g.approved.Store(approvedKey{path: i.Path}, nil)
+	}
+}
+
+func (g *runGuard) isApproved(key approvedKey) bool {
+	_, approved := g.approved.Load(key)
+	return approved
+}
