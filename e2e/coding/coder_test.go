@@ -195,6 +195,11 @@ func TestJobsThatOpenNothing(t *testing.T) {
 			turns: []modeltest.Turn{correctFix, shell("printf %s%s " + forgeToken[:9] + " " + forgeToken[9:] + " | tee key >/dev/null"),
 				commitMessage}, want: "adds a credential",
 		},
+		"a URL with a password is added": {
+			projectOptions: projectOptions{rules: allowAll},
+			turns: []modeltest.Turn{correctFix, shell("printf %s%s postgres://app:hun ter2@db/shop | tee url >/dev/null"),
+				commitMessage}, want: "adds a credential",
+		},
 		"budget": {projectOptions: projectOptions{agent: ", budget: {tokens: 100}"}, turns: []modeltest.Turn{correctFix}, want: "failed budget_exceeded"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -50,6 +50,7 @@ const (
 	keyName                     // the prefix and some separators come before the key
 	pemHeader                   // see pem
 	pemFooter
+	urlStart // see authority
 )
 
 // format is a well-known key format: a prefix, then at least length bytes of the body class. A
@@ -62,6 +63,7 @@ type format struct {
 	body        charClass
 	length      int
 	mustInclude charClass // if set, one of the first length bytes must be in this class, which rules out most identifiers
+	afterDigit  bool      // the prefix counts only after a digit
 }
 
 var formats = []format{
@@ -87,11 +89,12 @@ var formats = []format{
 	{kind: "stripe_key", prefixes: words("sk_live_ sk_test_ rk_live_ rk_test_"), body: alnum, length: 24},
 	{kind: "npm_token", prefixes: words("npm_"), body: alnum, length: 36},
 	{kind: "pypi_token", prefixes: words("pypi-AgE"), body: base64URL, length: 50},
-	{kind: "telegram_token", prefixes: words(":AA"), body: base64URL, length: 32}, // follows the bot's public id
+	{kind: "telegram_token", prefixes: words(":AA"), body: base64URL, length: 32, afterDigit: true}, // follows the bot's public id
 	{kind: "reins_token", prefixes: words("reins_"), body: hex, length: 64},
 	{kind: "webhook_secret", prefixes: words("whsec_"), body: base64Std, length: 32},
 	{kind: privateKey, prefixes: pemLines("BEGIN"), role: pemHeader},
 	{kind: privateKey, prefixes: pemLines("END"), role: pemFooter},
+	{kind: urlPassword, prefixes: words(`:// :\/\/ %3A%2F%2F %3a%2f%2f`), role: urlStart},
 }
 
 func words(list string) []string { return strings.Fields(list) }

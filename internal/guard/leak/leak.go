@@ -1,9 +1,10 @@
 // Package leak finds credentials in text and replaces them with markers.
 //
-// It finds the exact secrets that Reins holds, anywhere in a text, and keys of well-known formats,
-// by their prefix at the start of a word. Whole texts and streams use the same state machine, so
+// It finds the exact secrets that Reins holds, anywhere in a text, keys of well-known formats, by
+// their prefix at the start of a word, and passwords in URLs. Placeholders and vendors' example keys
+// pass, unless Reins holds that very value. Whole texts and streams use the same state machine, so
 // their results cannot differ. A prefilter skips the bytes at which no finding can begin.
-// Overlapping findings become one marker.
+// Overlapping findings become one marker, and Restore turns a file's markers back into its values.
 //
 // The check guards against accidents. It does not find a secret that was encoded, split or reversed
 // on purpose.
@@ -30,6 +31,7 @@ type Kind string
 const (
 	configuredSecret Kind = "configured_secret"
 	privateKey       Kind = "private_key"
+	urlPassword      Kind = "url_password"
 )
 
 func (k Kind) marker() string { return markerPrefix + string(k) + "]" }
@@ -37,14 +39,19 @@ func (k Kind) marker() string { return markerPrefix + string(k) + "]" }
 // HasMarker reports whether text contains a redaction marker, so that a caller can refuse to
 // overwrite the real value with it.
 func HasMarker(text string) bool {
-	for {
-		_, rest, found := strings.Cut(text, markerPrefix)
-		if !found {
-			return false
+	return len(findMarkers(text)) > 0
+}
+
+// findMarkers returns the markers in text, in order.
+func findMarkers(text string) (found []span) {
+	for rest := text; ; {
+		_, name, ok := strings.Cut(rest, markerPrefix)
+		if !ok {
+			return found
 		}
-		text = strings.TrimLeft(rest, "abcdefghijklmnopqrstuvwxyz_")
-		if len(text) < len(rest) && strings.HasPrefix(text, "]") {
-			return true
+		rest = strings.TrimLeft(name, "abcdefghijklmnopqrstuvwxyz_")
+		if kind := Kind(name[:len(name)-len(rest)]); kind != "" && strings.HasPrefix(rest, "]") {
+			found = append(found, span{len(text) - len(name) - len(markerPrefix), len(text) - len(rest) + 1, kind})
 		}
 	}
 }
@@ -62,7 +69,7 @@ type patternSet struct {
 	secrets   *trie // a node's value is the length of the longest secret that ends there
 	prefixes  *trie // a node's value is an index into formats, plus one
 	prefilter *prefilter
-	// escapeFree is set if isEscapeFree is true of every pattern.
+	// escapeFree is set if isEscapeFree is true of every secret.
 	escapeFree bool
 }
 
@@ -80,7 +87,7 @@ func (s *Scanner) Learn(secrets ...string) {
 	s.learnMu.Lock()
 	defer s.learnMu.Unlock()
 	s.known = slices.Compact(slices.Sorted(slices.Values(append(s.known, secrets...))))
-	set := &patternSet{secrets: newTrie(), prefixes: prefixes()}
+	set := &patternSet{secrets: newTrie(), prefixes: prefixes(), escapeFree: true}
 	var patterns []string
 	for _, f := range formats {
 		patterns = append(patterns, f.prefixes...)
@@ -93,11 +100,11 @@ func (s *Scanner) Learn(secrets ...string) {
 		quoted := strconv.Quote(secret)
 		for _, spelling := range []string{secret, quoted[1 : len(quoted)-1], url.QueryEscape(secret)} {
 			set.secrets.add(spelling, len(spelling))
+			set.escapeFree = set.escapeFree && isEscapeFree(spelling)
 			patterns = append(patterns, spelling)
 		}
 	}
 	set.secrets.link()
-	set.escapeFree = isEscapeFree(strings.Join(patterns, ""))
 	set.prefilter = newPrefilter(append(patterns, asciiEscapes...))
 	s.patterns.Store(set)
 }
@@ -108,7 +115,7 @@ func isInMarker(secret string) bool {
 }
 
 // Redact replaces each finding with a marker such as [REDACTED:github_token], and lists the
-// distinct kinds in order of appearance. It allocates nothing for clean text, and redacting its
+// distinct kinds in order of appearance. It does not copy a clean text, and redacting its
 // result again changes nothing.
 func (s *Scanner) Redact(text string) (string, []Kind) {
 	return replace(text, find(s, text))

@@ -20,6 +20,7 @@ const (
 	secret        = "correct-horse-battery"
 	needsEscaping = "pä\"ss\\wo<rd>\x01/😀"
 	mark          = "[REDACTED:configured_secret]"
+	urlMark       = "[REDACTED:url_password]"
 	pemMark       = "[REDACTED:private_key]"
 	header        = "-----BEGIN RSA " + "PRIVATE KEY-----"
 	footer        = "-----END RSA " + "PRIVATE KEY-----"
@@ -79,6 +80,16 @@ var redactions = []struct{ name, text, want string }{
 	{"in a URL", "?p=" + url.QueryEscape(needsEscaping), "?p=" + mark},
 	{"telegram", "/bot123456789:" + "AA" + body(33) + "/getMe", "/bot123456789[REDACTED:telegram_token]/getMe"},
 	{"by name", `aws_secret_access_key = "` + body(40) + `"`, `aws_secret_access_key = "[REDACTED:aws_secret_key]"`},
+	{"a URL's password", "DB=postgres://app:hunter2@db:5432/x", "DB=postgres://app:" + urlMark + "@db:5432/x"},
+	{"no user", "redis://:s3cr3t!@cache", "redis://:" + urlMark + "@cache"},
+	{"an encoded password", "mongodb+srv://a:p%40s%2Fs1@h", "mongodb+srv://a:" + urlMark + "@h"},
+	{"an encoded URL", "?u=amqp%3A%2F%2Fa%3Ahun%2540ter%40h%2Fx", "?u=amqp%3A%2F%2Fa%3A" + urlMark + "%40h%2Fx"},
+	{"an escaped URL", `"mysql:\/\/a:hunter2@h\/x"`, `"mysql:\/\/a:` + urlMark + `@h\/x"`},
+	{"several @", "smtp://me@x.org:pass@w#rd:1@h,you@x.org", "smtp://me@x.org:" + urlMark + "@h,you@x.org"},
+	{"a URL after a URL", "http://a,ftp://b:123456@h", "http://a,ftp://b:" + urlMark + "@h"},
+	{"a password with $", "x://a:$uperS3cret@h", "x://a:" + urlMark + "@h"},
+	{"a long password", "https://aws:" + body(1500) + "@h", "https://aws:" + urlMark + "@h"},
+	{"a key as a password", "https://a:" + github + "@h", "https://a:[REDACTED:github_token]@h"},
 	{"a cut key", header + "\n" + line + "\n" + line + "\nand so on", pemMark + "\nand so on"},
 	{"a numbered key", "1: " + header + "\n2: " + line + "\n3: Ab==\n4: " + footer + "\n5: x", "1: " + pemMark + "\n5: x"},
 	{"an escaped key", `"` + header + `\n` + line + `\n` + footer + `\n"`, `"` + pemMark + `\n"`},
@@ -103,6 +114,9 @@ var ordinary = []string{
 	"const begin, end = \"" + header + "\", \"" + footer + "\"\nfunc parsePrivateKeyFromBytes() {}",
 	"-----BEGIN CERTIFICATE-----\n" + line + "\n-----END CERTIFICATE-----",
 	line + "/AIza" + body(35),
+	"http://localhost:8080?to=me@x.org https://x.org:443/@me ssh://git@x.org:22/a@v1 http://[::1]:80,me@x.org",
+	"uses: docker://alpine:3.19@sha256:" + line,
+	"name:AA" + body(33),
 }
 
 func TestLeavesOrdinaryTextWithoutAllocating(t *testing.T) {
@@ -112,6 +126,37 @@ func TestLeavesOrdinaryTextWithoutAllocating(t *testing.T) {
 		}
 		if n := testing.AllocsPerRun(5, func() { scanner.Redact(text) }); n != 0 {
 			t.Errorf("%q cost %v allocations", text, n)
+		}
+	}
+}
+
+func TestPassesPlaceholderPasswords(t *testing.T) {
+	for password := range strings.FieldsSeq(`${VAR} ${VAR:-x} $VAR $DB_PASS2 $dbPass $(VAR) %s %v %(pw)s %PW% {{x}} {pw} #{pw}
+		<password> [password] %3Cpassword%3E password PASSWORD pass xxx *** ... 0000 p postgres YOUR_PASSWORD my-secret-pw
+		changeme x-oauth-basic reins-secret-` + line) {
+		text := "postgres://postgres:" + password + "@db/x"
+		for _, text := range []string{text, url.QueryEscape(text)} {
+			if got, _ := scanner.Redact(text); got != text {
+				t.Errorf("%q became %q", text, got)
+			}
+		}
+	}
+}
+
+func TestPassesExampleKeysUnlessConfigured(t *testing.T) {
+	for _, key := range []string{
+		"AKIA" + "IOSFODNN7EXAMPLE", "ASIA" + "I44QH8DHBEXAMPLE",
+		"aws_secret_access_key = " + "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
+		"gho" + "_16C7e42F292c6912E7710c838347Ae178B4a", "sk_test" + "_BQokikJOvBiI2HlWgH4olfQ2",
+		"110201543:" + "AAHdqTcvCH1vGWJxfSeofSAs0K5PALDsaw", "AIza" + "SyDaGmWKa4JsXZ-HjGw7ISLn_3namBGewQe",
+		"ghp_" + strings.Repeat("x", 36), "sk-ant-api03-" + strings.Repeat("X", 90), "reins_" + strings.Repeat("0", 64),
+		"xoxb" + "-0000000000-0000000000-xxxxxxxx", "https://me:ghp_" + strings.Repeat("x", 36) + "@h",
+	} {
+		if got, _ := scanner.Redact(key); got != key {
+			t.Errorf("%q became %q", key, got)
+		}
+		if got, _ := leak.New(key).Redact(key); got != mark {
+			t.Errorf("configured, %q became %q", key, got)
 		}
 	}
 }
@@ -149,6 +194,9 @@ func TestRedactJSON(t *testing.T) {
 		nest(header + "\n" + line + "\n" + footer + "\n"):                    nest(pemMark + "\n"),
 		`{"SecretAccessKey" : "` + body(40) + `", "id": "` + body(40) + `"}`: `{"SecretAccessKey" : "[REDACTED:aws_secret_key]", "id": "` + body(40) + `"}`,
 		`{"` + secret + `":"` + secret + `"}`:                                `{"` + mark + `":"` + mark + `"}`,
+		nest("x://a:hun&ter2@h"):                                             nest("x://a:" + urlMark + "@h"),
+		nest("x://a:<password>@h"):                                           nest("x://a:<password>@h"),
+		`"x:\/\/a:hunter2\u0040h"`:                                           `"x:\/\/a:` + urlMark + `\u0040h"`,
 		`["correct-horse", "-battery"]`:                                      `["correct-horse", "-battery"]`,
 		`{"cut": "` + secret:                                                 `{"cut": "` + mark,
 	} {

@@ -1,11 +1,14 @@
 package leak
 
+import "encoding/binary"
+
 const (
 	// A prefix shorter than shortPrefix occurs by chance in megabytes of base64, so it is ignored
 	// after blobBytes consecutive base64 characters.
 	shortPrefix = 6
 	blobBytes   = 64
 
+	maxBodyBytes  = 64 // no format's length is greater
 	maxSeparators = 16 // between a key's name and the key
 
 	// maxCandidates is more than can be open at once, even in a text that consists only of
@@ -13,8 +16,8 @@ const (
 	maxCandidates = 32
 )
 
-// machine is the state machine of one scan. It does bounded work for each byte, and keeps none of
-// the text.
+// machine is the state machine of one scan. It does bounded work for each byte, and keeps only a few
+// bytes of the text.
 type machine struct {
 	*patternSet
 	pos        int    // how many bytes it has read
@@ -23,19 +26,22 @@ type machine struct {
 	before     lookbehind
 	tail       charClass // the bytes that would extend the key just found
 	pem        pem
-	open       int // how many candidates are in use
+	url        authority
+	recent     [maxBodyBytes]byte // a ring, indexed by pos, that holds the body of every candidate
+	open       int                // how many candidates are in use
 	candidates [maxCandidates]candidate
 }
 
 // candidate is a partial match of a well-known key format.
 type candidate struct {
-	start   int
-	format  *format // nil until the whole prefix has been read
-	node    int32   // the current node in the trie of prefixes
-	length  uint8   // of the body so far
-	skipped uint8   // separators
-	seen    charClass
-	inBlob  bool
+	start      int
+	format     *format // nil until the whole prefix has been read
+	node       int32   // the current node in the trie of prefixes
+	length     uint8   // of the body so far
+	skipped    uint8   // separators
+	seen       charClass
+	inBlob     bool
+	afterDigit bool
 }
 
 func find[T string | []byte](s *Scanner, text T) []span {
@@ -48,7 +54,7 @@ func find[T string | []byte](s *Scanner, text T) []span {
 func feed[T string | []byte](m *machine, text T) {
 	filtered := 0 // the prefilter has already examined the text before this index
 	for i := 0; i < len(text); i++ {
-		idle := m.secret == 0 && m.open == 0 && m.tail == 0 && !m.pem.open
+		idle := m.secret == 0 && m.open == 0 && m.tail == 0 && !m.pem.open && m.url.part == outsideURL
 		if idle && i >= filtered {
 			n := skip(m.prefilter, text[i:])
 			if n > blobBytes { // the lookbehind needs only the last blobBytes bytes
@@ -62,7 +68,13 @@ func feed[T string | []byte](m *machine, text T) {
 			filtered = i + gramBytes
 		}
 		c := text[i]
+		m.recent[uint(m.pos)%maxBodyBytes] = c
 		m.pos++
+		if m.url.part != outsideURL {
+			if end := m.url.read(c, m.pos); end != 0 {
+				m.found = merge(m.found, span{m.url.from, end, urlPassword})
+			}
+		}
 		m.secret = m.secrets.next(m.secret, c)
 		if m.secret != 0 {
 			if n := m.secrets.nodes[m.secret].value; n != 0 {
@@ -78,7 +90,7 @@ func feed[T string | []byte](m *machine, text T) {
 			m.addPEMFinding()
 		}
 		if m.prefixes.first[c] != 0 && m.before.allowsPrefix(c) {
-			m.push(candidate{start: m.pos - 1, inBlob: m.before.blob >= blobBytes})
+			m.push(candidate{start: m.pos - 1, inBlob: m.before.blob >= blobBytes, afterDigit: digit.has(m.before.last())})
 		}
 		if m.open > 0 {
 			m.advance(c)
@@ -139,7 +151,9 @@ func (m *machine) readPrefix(k *candidate, c byte) bool {
 	}
 	switch f := &formats[n.value-1]; f.role {
 	case keyStart:
-		m.push(candidate{start: k.start, format: f})
+		if k.afterDigit || !f.afterDigit {
+			m.push(candidate{start: k.start, format: f})
+		}
 	case keyName:
 		m.push(candidate{start: m.pos, format: f})
 	case pemHeader:
@@ -149,6 +163,11 @@ func (m *machine) readPrefix(k *candidate, c byte) bool {
 			m.addPEMFinding()
 		}
 		m.pem = pem{}
+	case urlStart:
+		// In docker://image:tag@digest, the tag stands where a password would.
+		if m.before.bytes != binary.BigEndian.Uint64([]byte("docker:/")) {
+			m.url = authority{part: inUser, encoded: c != '/'}
+		}
 	}
 	return n.child != 0
 }
@@ -170,11 +189,20 @@ func (m *machine) readBody(k *candidate, c byte) bool {
 	if int(k.length) < f.length {
 		return true
 	}
-	if f.mustInclude == 0 || k.seen&f.mustInclude != 0 {
+	if (f.mustInclude == 0 || k.seen&f.mustInclude != 0) && !m.readExample(f.length) {
 		m.addFinding(k.start, f.kind)
 		m.tail |= f.body
 	}
 	return false
+}
+
+// readExample reports whether the last n bytes read are the body of an example key.
+func (m *machine) readExample(n int) bool {
+	var body [maxBodyBytes]byte
+	for i := range n {
+		body[i] = m.recent[(m.pos-n+i)%maxBodyBytes]
+	}
+	return isExampleKey(body[:n])
 }
 
 // settled returns the position before which no new finding can begin.
@@ -186,19 +214,24 @@ func (m *machine) settled() int {
 	if m.pem.open {
 		pos = min(pos, m.pem.from)
 	}
+	if m.url.part >= inPassword {
+		pos = min(pos, m.url.from)
+	}
 	return pos
 }
 
 // lookbehind is what a scan remembers about the bytes before the current one.
 type lookbehind struct {
-	last byte
-	lead byte // the last byte that was not a letter or digit
-	word int  // how many letters and digits have followed lead
-	blob int  // how many bytes in a row could be base64
+	bytes uint64 // the last eight, with the newest lowest
+	lead  byte   // the last byte that was not a letter or digit
+	word  int    // how many letters and digits have followed lead
+	blob  int    // how many bytes in a row could be base64
 }
 
+func (l *lookbehind) last() byte { return byte(l.bytes) }
+
 func (l *lookbehind) read(c byte) {
-	l.last = c
+	l.bytes = l.bytes<<8 | uint64(c)
 	l.word++
 	l.blob++
 	if !alnum.has(c) {
@@ -213,10 +246,7 @@ func (l *lookbehind) read(c byte) {
 // allowsPrefix reports whether a key's prefix may begin here with c: at the start of a word, so
 // that "task-ant-…" is not a key, or directly after an escape sequence.
 func (l *lookbehind) allowsPrefix(c byte) bool {
-	switch {
-	case c == ':':
-		return digit.has(l.last)
-	case c == '-' || l.word == 0:
+	if c == ':' || c == '%' || c == '-' || l.word == 0 {
 		return true
 	}
 	switch l.lead {
@@ -225,7 +255,7 @@ func (l *lookbehind) allowsPrefix(c byte) bool {
 	case '%': // %20
 		return l.word == 2
 	case '[', ';': // a terminal's colour code
-		return l.word <= 3 && l.last == 'm'
+		return l.word <= 3 && l.last() == 'm'
 	}
 	return false
 }

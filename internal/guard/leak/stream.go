@@ -18,7 +18,7 @@ func (s *Scanner) Stream() *Stream { return &Stream{m: machine{patternSet: s.pat
 
 // Write takes the next chunk and returns the text that is safe to show, which never ends inside a
 // UTF-8 character. It holds back only a tail that could still become a finding: at most about 300
-// bytes, or the length of the longest secret.
+// bytes, or the length of the longest secret, or 2 KiB of a URL's password.
 func (st *Stream) Write(chunk string) string {
 	st.held += chunk
 	feed(&st.m, chunk)
@@ -48,7 +48,7 @@ func (st *Stream) release(limit int) string {
 			out.WriteString(rest()[:f.start-done])
 			out.WriteString(f.kind.marker())
 		}
-		done = f.end
+		done = max(done, f.end)
 	}
 	if done < limit {
 		out.WriteString(rest()[:limit-done])
