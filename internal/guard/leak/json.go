@@ -68,9 +68,8 @@ func (p *patternSet) mayContainFinding(raw []byte) bool {
 	}
 	for ; len(raw) > 0; raw = raw[1:] {
 		raw = raw[skip(p.prefilter, raw):]
-		// Most URLs have no @, and so no password. An escaped @ is one of asciiEscapes.
-		plainURL := bytes.HasPrefix(raw, []byte("://")) && !mayHavePassword(raw[len("://"):])
-		if !plainURL && p.prefixes.matchesStart(raw) || p.secrets.matchesStart(raw) ||
+		// An escaped @, which startsPlainURL overlooks, is one of asciiEscapes.
+		if !startsPlainURL(raw) && p.prefixes.matchesStart(raw) || p.secrets.matchesStart(raw) ||
 			slices.ContainsFunc(asciiEscapes, func(s string) bool { return bytes.HasPrefix(raw, []byte(s)) }) {
 			return true
 		}

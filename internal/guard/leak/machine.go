@@ -57,6 +57,9 @@ func feed[T string | []byte](m *machine, text T) {
 		idle := m.secret == 0 && m.open == 0 && m.tail == 0 && !m.pem.open && m.url.part == outsideURL
 		if idle && i >= filtered {
 			n := skip(m.prefilter, text[i:])
+			for m.secrets.first[':'] == 0 && startsPlainURL(text[i+n:]) {
+				n += 1 + skip(m.prefilter, text[i+n+1:])
+			}
 			if n > blobBytes { // the lookbehind needs only the last blobBytes bytes
 				m.before = lookbehind{}
 			}

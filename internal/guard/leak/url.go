@@ -1,7 +1,6 @@
 package leak
 
 import (
-	"bytes"
 	"strconv"
 	"strings"
 )
@@ -112,8 +111,16 @@ var endsAuthority = func() (set [256]bool) {
 // followsHost holds the bytes that end a host or port, although a password may contain them.
 var followsHost = [256]bool{'?': true, ',': true, ';': true, '|': true, '&': true}
 
-// mayHavePassword reports whether the URL that continues with rest has an @ before its path.
-func mayHavePassword(rest []byte) bool {
-	before, _, _ := bytes.Cut(rest, []byte("/"))
-	return bytes.IndexByte(before, '@') >= 0
+// startsPlainURL reports whether text begins with :// and reaches a slash before any @. Most URLs do,
+// and a scan skips them.
+func startsPlainURL[T string | []byte](text T) bool {
+	if len(text) < len("://") || text[0] != ':' || text[1] != '/' || text[2] != '/' {
+		return false
+	}
+	for i := len("://"); i < len(text) && text[i] != '@'; i++ {
+		if text[i] == '/' {
+			return true
+		}
+	}
+	return false
 }
