@@ -68,7 +68,8 @@ func (p *patternSet) mayContainFinding(raw []byte) bool {
 	}
 	for ; len(raw) > 0; raw = raw[1:] {
 		raw = raw[skip(p.prefilter, raw):]
-		if p.prefixes.matchesStart(raw) || p.secrets.matchesStart(raw) ||
+		// An escaped @, which startsPlainURL overlooks, is one of asciiEscapes.
+		if !startsPlainURL(raw) && p.prefixes.matchesStart(raw) || p.secrets.matchesStart(raw) ||
 			slices.ContainsFunc(asciiEscapes, func(s string) bool { return bytes.HasPrefix(raw, []byte(s)) }) {
 			return true
 		}
