@@ -37,6 +37,9 @@ type ScheduleSettings struct {
 	Model      string `json:"model,omitempty"`
 	Thinking   string `json:"thinking,omitempty"`
 	Timeout    string `json:"timeout,omitempty"`
+	// Hosts are those that a firing may reach without asking, such as "*.example.com" or
+	// "example.com:8443".
+	Hosts []string `json:"hosts,omitempty"`
 
 	// Unless Deliver is false, replies go to To on Channel, or else to the owner.
 	Deliver *bool  `json:"deliver,omitempty"`
@@ -54,12 +57,16 @@ type Schedule struct {
 	Status string `json:"status"`
 	// Heartbeat is set if the schedule comes from its agent's heartbeat setting.
 	Heartbeat bool `json:"heartbeat,omitempty"`
+	// Untrusted is set if an agent made or changed the schedule after it had read text from outside.
+	// UntrustedSources name that text.
+	Untrusted        bool     `json:"untrusted"`
+	UntrustedSources []string `json:"untrusted_sources,omitempty"`
 	// MadeBy is the person who asked for the schedule in a chat, as channel:id.
 	MadeBy  string    `json:"made_by,omitempty"`
 	NextAt  time.Time `json:"next_at,omitzero"`
 	FiredAt time.Time `json:"fired_at,omitzero"`
 	// Failures counts consecutive failed firings. Trouble says why the last firing failed or was
-	// skipped.
+	// skipped, or which steps it went on without.
 	Failures  int       `json:"failures,omitempty"`
 	Trouble   string    `json:"trouble,omitempty"`
 	CreatedAt time.Time `json:"created_at"`

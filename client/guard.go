@@ -19,8 +19,16 @@ type Approval struct {
 	Tool        string `json:"tool"`
 	RequestHash string `json:"request_hash"`
 	Summary     string `json:"summary"`
-	// Grantable is set if the approval can be approved with Always, which makes it Standing until
-	// it is revoked.
+	// Reason is Reins's own account of why a person is asked. The agent wrote none of it.
+	Reason string `json:"reason,omitempty"`
+	// Choices are the scopes on offer, of once, run and always. The first is what a yes with no
+	// scope gets. Covers names what a yes allows if it lasts.
+	Choices []string `json:"choices"`
+	Covers  string   `json:"covers,omitempty"`
+	// Scope is what was granted, once the approval is approved.
+	Scope string `json:"scope,omitempty"`
+	// Grantable is set if always is one of the choices. That scope makes the approval Standing
+	// until it is revoked.
 	Grantable bool      `json:"grantable"`
 	Standing  bool      `json:"standing"`
 	CreatedAt time.Time `json:"created_at"`
@@ -32,8 +40,10 @@ type Approval struct {
 // Decision answers an approval with "approved" or "denied".
 type Decision struct {
 	Decision string `json:"decision"`
-	// Always lets the agent run exactly the same command again without asking. If the approval is
-	// not Grantable, only this one action is approved.
+	// Scope is how long a yes lasts: once, run or always. If the approval does not offer it, a
+	// narrower one is granted, which the result's Scope names.
+	Scope string `json:"scope,omitempty"`
+	// Always means the same as the scope always.
 	Always bool `json:"always,omitempty"`
 }
 

@@ -48,6 +48,9 @@ type RunRequest struct {
 	// a command in the config that must pass. Both need the scope approve.
 	ExpectedAnswer string `json:"expected_answer,omitempty"`
 	Check          string `json:"check,omitempty"`
+	// Attended says that a person follows the run. If it reaches its budget, it then asks whether to
+	// go on, instead of failing.
+	Attended bool `json:"attended,omitempty"`
 
 	// IdempotencyKey makes a repeated request return the same run. Submit generates a key if this
 	// is empty.
@@ -98,6 +101,13 @@ type Run struct {
 	Delivery    *Delivery `json:"delivery,omitempty"`
 	Model       ModelRef  `json:"model,omitzero"`
 	Usage       Usage     `json:"usage"`
+	// Untrusted is set if text from outside has reached the run. UntrustedSources name that text.
+	Untrusted        bool     `json:"untrusted"`
+	UntrustedSources []string `json:"untrusted_sources,omitempty"`
+	// Hosts are those that the run connected to.
+	Hosts []HostTraffic `json:"hosts,omitempty"`
+	// Unanswered names the steps that were not taken because their approvals expired.
+	Unanswered []string `json:"unanswered,omitempty"`
 	// Result's shape depends on the agent's runtime.
 	Result json.RawMessage `json:"result,omitempty"`
 	// Credit is set if the run was scored. Verdict is set if a person has rated the run up or down.
@@ -106,6 +116,13 @@ type Run struct {
 	CreatedAt time.Time `json:"created_at"`
 	StartedAt time.Time `json:"started_at,omitzero"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
+}
+
+// HostTraffic counts the bytes that a run exchanged with a host.
+type HostTraffic struct {
+	Host     string `json:"host"`
+	Sent     int64  `json:"sent_bytes"`
+	Received int64  `json:"received_bytes"`
 }
 
 // Route is where a run's reply goes, as decided when the run was accepted.

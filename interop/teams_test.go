@@ -75,7 +75,7 @@ func TestTeamsPlayground(t *testing.T) {
 	b.waitForText("heard: hello")
 
 	b.send("command")
-	b.press("Approve")
+	b.press("Once")
 	b.waitForText("the tool is done")
 	if ran, _ := os.ReadFile(filepath.Join(g.Workspace, "ran.txt")); string(ran) != "x\n" {
 		t.Errorf("the approved command wrote %q", ran)

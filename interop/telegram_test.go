@@ -62,7 +62,7 @@ func TestTelegramAgainstAnotherServer(t *testing.T) {
 	const config = "agents:\n  main: {model: test, workspace: ./work, sandbox: off}\nchannels:\n  telegram: {token: %q, api_url: %q, owner: 1}"
 	g := reinstest.New(t, reinstest.ModelConfig("openai", model.URL)+fmt.Sprintf(config, token, server)).Start()
 
-	want := "Hi " + word + ` [{"type":"bold","offset":0,"length":2}]` + "\nAgent: main\nApproved. Done.\nThis assistant is private\n"
+	want := "Hi " + word + ` [{"type":"bold","offset":0,"length":2}]` + "\nAgent: main\nApproved once. Done.\nThis assistant is private\n"
 	if got := script(telegramScript, server, token); got != want {
 		t.Errorf("the people saw\n%swant\n%s", got, want)
 	}

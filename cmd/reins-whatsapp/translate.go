@@ -52,6 +52,7 @@ func translate(ctx context.Context, self *store.Device, e *events.Message) (*wir
 	m := &wire.Message{
 		ID: e.Info.ID, Chat: chat.String(), Sender: sender.String(), Name: e.Info.PushName, FromMe: e.Info.IsFromMe, Time: e.Info.Timestamp,
 		Text: c.text, Quoted: extractContent(c.context.GetQuotedMessage()).text, Unsupported: c.text == "" && c.media == nil,
+		ReplyTo: c.context.GetStanzaID(),
 	}
 	if c.media != nil {
 		m.File = &wire.File{Name: c.fileName, MIME: c.media.GetMimetype(), Size: int64(min(c.media.GetFileLength(), math.MaxInt64))}

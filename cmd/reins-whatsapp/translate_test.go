@@ -107,10 +107,10 @@ var contents = map[string]wire.Message{
 		Text: "@15550100000",
 	},
 	`extendedTextMessage {text: "why" contextInfo {stanzaID: "1" participant: "900000@lid" quotedMessage {conversation: "no"}}}`: {
-		Text: "why", Quoted: "no", Addressed: true,
+		Text: "why", Quoted: "no", ReplyTo: "1", Addressed: true,
 	},
 	`extendedTextMessage {text: "why" contextInfo {stanzaID: "1" participant: "900001@lid" quotedMessage {imageMessage {caption: "a"}}}}`: {
-		Text: "why", Quoted: "a",
+		Text: "why", Quoted: "a", ReplyTo: "1",
 	},
 	`imageMessage {caption: "look" mimetype: "image/jpeg" fileLength: 9}`: {
 		Text: "look", File: &wire.File{Name: "image.jpeg", MIME: "image/jpeg", Size: 9},

@@ -24,7 +24,7 @@ func contract(t *testing.T, name string, newFake func(testing.TB) channeltest.Se
 	for title, steps := range map[string][]func(*testGateway){
 		"talk":       {receiveAndReply, unknownSenders, groupsAndThreads, duplicates, malformed, typing},
 		"content":    {longReply, markupStaysText, attachmentsIn, attachmentsOut, directSend},
-		"approval":   {approvalInChat},
+		"approval":   {approvalInChat, answerByReply},
 		"refusals":   {rateLimit, permanentRefusal},
 		"outage":     {outage},
 		"revocation": {revocation},
@@ -228,7 +228,7 @@ func approvalInChat(g *testGateway) {
 	expect.Equal(g.t, "after a guest's word and a crash", g.runs()[0].State.Ended(), false)
 
 	if presser, ok := g.fake.(channeltest.ButtonPresser); ok {
-		presser.Press(g.Owner, question, "Approve")
+		presser.Press(g.Owner, question, "Once")
 		g.awaitSent(g.Owner, "ran it")
 		presser.Press(g.Owner, question, "Deny")
 		g.awaitSent(g.Owner, "already approved")

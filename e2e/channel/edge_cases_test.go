@@ -39,7 +39,7 @@ func TestAMessageThatWaitsForTheStoreCountsOnce(t *testing.T) {
 	waiting, err := g.Client.Approvals(t.Context(), client.ApprovalQuery{})
 	expect.OK(t, err)
 	g.withFailingInserts("outbox", func() { g.sendDirect(g.Owner, "/approve "+waiting.Approvals[0].ID) })
-	g.awaitSent(g.Owner, "Approved.")
+	g.awaitSent(g.Owner, "Approved once.")
 	g.awaitSent(g.Owner, "ran it")
 	expect.Equal(t, "reasons for ignoring", len(g.status().Ignored), 0)
 }

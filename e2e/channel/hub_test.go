@@ -211,7 +211,7 @@ func TestALateButtonDecidesNoOtherApproval(t *testing.T) {
 	next, err := g.Client.Submit(t.Context(), client.RunRequest{Message: "command"})
 	expect.OK(t, err)
 	reinstest.Until(t, "the owner is asked again", func() bool { return g.countSent("ran.txt") == 2 })
-	g.fake.(channeltest.ButtonPresser).Press(g.Owner, first, "Approve")
+	g.fake.(channeltest.ButtonPresser).Press(g.Owner, first, "Once")
 	g.awaitSent(g.Owner, "has expired")
 	next, _ = g.Client.Run(t.Context(), next.ID)
 	expect.Equal(t, "the next run", next.State, client.WaitingApproval)

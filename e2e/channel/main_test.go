@@ -31,6 +31,7 @@ var pixel, _ = base64.StdEncoding.DecodeString("iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB
 //
 //	hold     waits for release
 //	command  appends to ran.txt, which needs approval, and says "ran it"
+//	touch    runs a command whose approval can last, and says "ran it"
 //	files    attaches pixel.png and note.txt, and says "ran it"
 //	fail     fails with "boom"
 //
@@ -73,6 +74,8 @@ func newTestGateway(t *testing.T, name string, fake channeltest.Service, extraKe
 			return modeltest.Turn{Text: "re hold", Hold: gate}
 		case word == "command":
 			return modeltest.Turn{Calls: []modeltest.Call{{Name: "run_command", Input: `{"command":"echo x >> ran.txt"}`}}}
+		case word == "touch":
+			return modeltest.Turn{Calls: []modeltest.Call{{Name: "run_command", Input: `{"command":"touch touched.txt"}`}}}
 		case word == "files":
 			return modeltest.Turn{Calls: []modeltest.Call{
 				{Name: "attach_file", Input: `{"path":"pixel.png"}`}, {Name: "attach_file", Input: `{"path":"note.txt"}`},

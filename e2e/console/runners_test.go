@@ -85,7 +85,7 @@ func TestRunners(t *testing.T) {
 	g.open("/runs/" + id)
 	g.waitText("On runner laptop", "coder asks to run a command", "Not shared. On runner laptop")
 	g.waitForApprovals(g.read(approvalTexts))
-	g.press("Approve")
+	g.press("Once")
 	g.waitCard("Timeline", "approved", "Its reply stays on runner laptop")
 	g.waitNoText("On runner")
 	g.press("Approvals")
@@ -133,7 +133,7 @@ func TestARunnersTextStaysText(t *testing.T) {
 	g.open("/runs/" + id)
 	g.expectEscaped(".approval pre", ".tool summary")
 	g.waitForApprovals("echo '" + markup + "'")
-	g.press("Approve")
+	g.press("Once")
 	g.expectEscaped(".prose")
 
 	// A read-only token sees no buttons.

@@ -49,6 +49,7 @@ func TestPrompt(t *testing.T) {
 	expect.Equal(t, "the files", g.file("yes")+g.file("always")+g.file("elsewhere")+g.file("no"), absent)
 	expect.Contains(t, g.cli(0, "approvals", "list", "--state", "standing"), "touch always")
 	expect.Lacks(t, term.shown.String(), "\x1b")
+	expect.Contains(t, term.shown.String(), "Why you are asked: ", "[y]es, once; this [r]un; [a]lways; [n]o", `"what?" is not one`, "approvals revoke")
 }
 
 func TestTypingAheadApprovesNothing(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"reins/client"
+	"reins/internal/core/run"
 )
 
 type approvalsCmd struct {
@@ -29,9 +30,9 @@ func (cmd approvalsList) Run(e *env, c *client.Client) error {
 		return err
 	}
 	empty := "no approvals are " + strings.Replace(cmd.State, "all", "on record", 1)
-	t := table{headings: "ID\tAGENT\tSTATE\tASKED\tACTION\tSUMMARY", empty: empty, next: list.NextCursor}
+	t := table{headings: "ID\tAGENT\tSTATE\tASKED\tACTION\tSUMMARY\tREASON", empty: empty, next: list.NextCursor}
 	for _, a := range list.Approvals {
-		t.add(a.ID, a.Agent, approvalState(a), formatTime(a.CreatedAt), a.Action, preview(a.Summary))
+		t.add(a.ID, a.Agent, approvalState(a), formatTime(a.CreatedAt), a.Action, preview(a.Summary), preview(a.Reason))
 	}
 	return e.showTable(list, t)
 }
@@ -58,21 +59,40 @@ func (e *env) showApproval(a client.Approval, err error) error {
 	return e.show(a, func() {
 		e.printFields("id", a.ID, "state", approvalState(a), "agent", a.Agent, "runner", a.Runner, "run", a.RunID,
 			"action", a.Action, "tool", a.Tool, "hash", a.RequestHash,
-			"asked", formatTime(a.CreatedAt), "expires", formatTime(a.ExpiresAt), "decided by", a.DecidedBy, "summary", a.Summary)
+			"asked", formatTime(a.CreatedAt), "expires", formatTime(a.ExpiresAt), "decided by", a.DecidedBy,
+			"choices", strings.Join(a.Choices, ", "), "granted", a.Scope, "covers", a.Covers, "summary", a.Summary, "reason", a.Reason)
 	})
 }
 
 type approvalsApprove struct {
 	approvalsShow
-	Always bool `help:"Let the agent run this exact command again without asking."`
+	Scope  string `xor:"scope" help:"How long the yes lasts: once, run or always. Default: the approval's first choice." placeholder:"SCOPE"`
+	Always bool   `xor:"scope" help:"The same as --scope always."`
 }
 
 func (cmd approvalsApprove) Run(e *env, c *client.Client) error {
-	a, err := c.Decide(e.ctx, cmd.ID, client.Decision{Decision: "approved", Always: cmd.Always})
-	if err == nil && cmd.Always && !a.Standing {
-		e.noticef("approved only once: --always applies only to a command whose text fully determines what it runs")
+	decision := client.Decision{Decision: "approved", Scope: strings.ToLower(cmd.Scope)}
+	if cmd.Always {
+		decision.Scope = string(run.Always)
 	}
-	return e.showApproval(a, err)
+	return e.showApproval(e.decide(c, cmd.ID, decision))
+}
+
+// decide answers an approval. It tells the user if the yes is narrower than they asked for, or
+// lasts beyond this one step.
+func (e *env) decide(c *client.Client, id string, d client.Decision) (client.Approval, error) {
+	a, err := c.Decide(e.ctx, id, d)
+	granted := run.Scope(a.Scope)
+	switch shortfall := run.Shortfall(run.Scope(d.Scope), granted); {
+	case err != nil:
+	case shortfall != "":
+		e.noticef("approved %s", shortfall)
+	case granted == run.Always:
+		e.noticef("approved until revoked: `reins approvals revoke %s` ends it", a.ID)
+	case granted == run.ForRun:
+		e.noticef("approved for this run")
+	}
+	return a, err
 }
 
 type approvalsDeny approvalsShow

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/alecthomas/kong"
+
 	"reins/client"
 	"reins/internal/core/run"
 )
@@ -31,9 +33,9 @@ func (cmd cronList) Run(e *env, c *client.Client) error {
 		return err
 	}
 	const empty = "no schedules: `reins cron add --at 10m \"Remind me to stretch\"` makes one"
-	t := table{headings: "ID\tAGENT\tSTATUS\tNEXT\tWHEN\tNAME", empty: empty, next: list.NextCursor}
+	t := table{headings: "ID\tAGENT\tSTATUS\tNEXT\tWHEN\tNAME\tTROUBLE", empty: empty, next: list.NextCursor}
 	for _, s := range list.Schedules {
-		t.add(s.ID, s.Agent, s.Status, formatTime(s.NextAt), s.When, preview(s.Name))
+		t.add(s.ID, s.Agent, s.Status, formatTime(s.NextAt), s.When, preview(s.Name), preview(s.Trouble))
 	}
 	return e.showTable(list, t)
 }
@@ -63,7 +65,8 @@ func (e *env) showSchedule(s client.Schedule, err error) error {
 	return e.show(s, func() {
 		e.printFields("id", s.ID, "name", s.Name, "description", s.Description, "agent", s.Agent, "when", s.When, "status", s.Status,
 			"next", formatTime(s.NextAt), "last", formatTime(s.FiredAt), "trouble", s.Trouble, "session", s.SessionKey, "model", s.Model,
-			"thinking", s.Thinking, "timeout", s.Timeout, "replies", replies, "made by", s.MadeBy, "message", s.Message)
+			"thinking", s.Thinking, "timeout", s.Timeout, "replies", replies, "made by", s.MadeBy,
+			"hosts", strings.Join(s.Hosts, ", "), "untrusted", strings.Join(s.UntrustedSources, "\n"), "message", s.Message)
 	})
 }
 
@@ -82,12 +85,26 @@ type scheduleFlags struct {
 	Thinking *string `json:"thinking,omitempty" help:"A thinking level in place of the agent's." placeholder:"LEVEL"`
 	Timeout  *string `json:"timeout,omitempty" help:"A shorter time limit than the agent's." placeholder:"TIME"`
 
+	Hosts hostList `json:"hosts,omitzero" name:"host" help:"A host that firings may reach without asking. Repeat it for more. It replaces the earlier list." placeholder:"HOST"`
+
 	Deliver *bool   `json:"deliver,omitempty" negatable:"" help:"Send each reply to a chat, which is the default."`
 	Channel *string `json:"channel,omitempty" help:"The chat service. Default: where the owner last wrote."`
 	To      *target `json:"to,omitempty" help:"The recipient on that service. Default: the owner."`
 	Thread  *string `json:"thread,omitempty" help:"A thread or topic of that chat."`
 
 	DeleteAfterRun *bool `json:"delete_after_run,omitempty" negatable:"" help:"Delete a one-off schedule once it has succeeded."`
+}
+
+// hostList is the value of --host. It is nil if the flag was not given, and empty if the flag had
+// only an empty value.
+type hostList []string
+
+// Decode implements kong.MapperValue.
+func (l *hostList) Decode(ctx *kong.DecodeContext) error {
+	var value string
+	err := ctx.Scan.PopValueInto("host", &value)
+	*l = append(append(hostList{}, *l...), strings.FieldsFunc(value, func(r rune) bool { return r == ',' })...)
+	return err
 }
 
 type cronAdd struct {
@@ -114,7 +131,7 @@ type cronEdit struct {
 }
 
 func (cmd cronEdit) Run(e *env, c *client.Client) error {
-	if cmd == (cronEdit{ID: cmd.ID}) {
+	if string(run.JSON(cmd)) == "{}" {
 		return usagef("name something to change, such as --message or --cron")
 	}
 	return e.showSchedule(c.UpdateSchedule(e.ctx, cmd.ID, run.JSON(cmd)))

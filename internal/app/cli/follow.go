@@ -38,7 +38,7 @@ func (e *env) reportOutcome(ctx context.Context, c *client.Client, id string) er
 		r, err = e.waitForDelivery(ctx, c, r)
 	}
 	if err == nil {
-		err = e.show(r, func() {})
+		err = e.show(r, func() { e.printGuardReport(r) })
 	}
 	if r.Delivery != nil {
 		e.explainDelivery(*r.Delivery)

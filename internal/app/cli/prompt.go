@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"reins/client"
+	"reins/internal/core/run"
 )
 
 // prompter asks the user at the terminal to decide a run's approvals, one at a time. The run's
@@ -68,7 +70,7 @@ func (p *prompter) ask(ctx context.Context, step client.ApprovalStep) {
 	if err == nil && isTerminal(p.stdin) {
 		decision, answered := p.readDecision(ctx, a)
 		if answered {
-			_, err = p.client.Decide(p.ctx, a.ID, decision)
+			_, err = p.decide(p.client, a.ID, decision)
 		}
 		if err != nil {
 			p.noticef("%v", err)
@@ -96,28 +98,77 @@ func (p *prompter) readDecision(ctx context.Context, a client.Approval) (d clien
 			stale = false
 		}
 	}
-	choices := "[y]es, [n]o"
-	if a.Grantable {
-		choices += ", [a]lways"
-	}
-	_, _ = fmt.Fprintf(p.stderr, "\nAgent %s asks to %s:\n  │ %s\n", a.Agent, a.Action, strings.ReplaceAll(a.Summary, "\n", "\n  │ "))
+	_, _ = fmt.Fprint(p.stderr, describeQuestion(a))
 	for {
-		_, _ = fmt.Fprintf(p.stderr, "Allow it? %s: ", choices)
+		_, _ = fmt.Fprint(p.stderr, promptLine(a))
 		select {
 		case <-ctx.Done():
 			_, _ = fmt.Fprintln(p.stderr)
 			return d, false
 		case line, open := <-p.lines:
-			switch word := strings.ToLower(line); {
-			case !open:
+			if !open {
 				return d, false
-			case word == "y" || word == "yes":
-				return client.Decision{Decision: "approved"}, true
-			case a.Grantable && (word == "a" || word == "always"):
-				return client.Decision{Decision: "approved", Always: true}, true
-			case word == "n" || word == "no":
-				return client.Decision{Decision: "denied"}, true
+			}
+			if d, ok := parseAnswer(a, line); ok {
+				return d, true
+			}
+			if line != "" {
+				_, _ = fmt.Fprintf(p.stderr, "%.40q is not one of the choices.\n", line)
 			}
 		}
 	}
+}
+
+// describeQuestion marks each line of the summary, which the agent wrote, so that it cannot pass for
+// the words of Reins that follow it.
+func describeQuestion(a client.Approval) string {
+	text := fmt.Sprintf("\nAgent %s %s:\n  │ %s\n", a.Agent, run.Action(a.Action).Request(), strings.ReplaceAll(a.Summary, "\n", "\n  │ "))
+	if a.Reason != "" {
+		text += "Why you are asked: " + oneLine(a.Reason) + "\n"
+	}
+	if a.Covers != "" && slices.ContainsFunc(a.Choices, func(scope string) bool { return scope != string(run.Once) }) {
+		text += "A yes that lasts covers " + oneLine(a.Covers) + ".\n"
+	}
+	return text
+}
+
+// promptLine offers the approval's choices. Yes stands for the first.
+func promptLine(a client.Approval) string {
+	if run.Action(a.Action) == run.ActionExtendBudget {
+		return "Go on? [y]es, [n]o: "
+	}
+	var choices []string
+	for i, scope := range a.Choices {
+		if i == 0 {
+			choices = append(choices, "[y]es, "+run.Scope(scope).Duration())
+		} else {
+			choices = append(choices, map[run.Scope]string{run.Once: "[o]nce", run.ForRun: "this [r]un", run.Always: "[a]lways"}[run.Scope(scope)])
+		}
+	}
+	return "Allow it? " + strings.Join(append(choices, "[n]o"), "; ") + ": "
+}
+
+func parseAnswer(a client.Approval, line string) (d client.Decision, ok bool) {
+	word := strings.TrimPrefix(strings.ToLower(line), "this ")
+	switch word {
+	case "y", "yes":
+		return client.Decision{Decision: "approved"}, true
+	case "n", "no":
+		return client.Decision{Decision: "denied"}, true
+	}
+	for _, scope := range a.Choices {
+		if word == scope || word == run.Head(scope, 1) {
+			return client.Decision{Decision: "approved", Scope: scope}, true
+		}
+	}
+	return d, false
+}
+
+// canPrompt reports whether the command can ask the user about an approval, and decide it.
+func (e *env) canPrompt(c *client.Client) bool {
+	if !isTerminal(e.stdin) {
+		return false
+	}
+	_, err := c.Approvals(e.ctx, client.ApprovalQuery{Page: client.Page{Limit: 1}, State: "pending"})
+	return err == nil
 }

@@ -44,6 +44,7 @@ func (cmd runCmd) Run(e *env) error {
 		req.Agent = app.EchoAgent
 		e.noticef("no model is set up, so the echo agent answers. For a real one, %s", model.SetupHint)
 	}
+	req.Attended = !cmd.Detach && e.canPrompt(c)
 	if e.ctx.Err() != nil {
 		return context.Cause(e.ctx)
 	}

@@ -54,6 +54,7 @@ func (cmd runsShow) Run(e *env, c *client.Client) error {
 			"created", formatTime(r.CreatedAt), "started", formatTime(r.StartedAt), "ended", formatTime(r.EndedAt),
 			"model", r.Model.Name, "usage", formatUsage(r.Usage), "route", strings.TrimSpace(r.Route.Channel+" "+r.Route.To),
 			"delivery", delivery, "message", r.Message, "output", r.Output, "result", string(r.Result),
+			"untrusted", strings.Join(r.UntrustedSources, "\n"), "hosts", formatHosts(r.Hosts), "unanswered", strings.Join(r.Unanswered, "\n"),
 			"error", failure, "verdict", r.Verdict, "credit", creditReason(r.Credit))
 	})
 }

@@ -176,7 +176,9 @@ type Message struct {
 	Text string
 	// Quoted is the text that the message replies to, if the service gives it.
 	Quoted string
-	Files  []Attachment
+	// ReplyTo is the id of the message that it replies to, in the form that Send returns.
+	ReplyTo string
+	Files   []Attachment
 
 	// Addressed means that the message mentions the gateway's account or replies to it.
 	Addressed bool

@@ -276,6 +276,8 @@ func PatchJob(s *run.Schedule, patch json.RawMessage, openClaw bool) error {
 	patched.CreatedAt = s.CreatedAt
 	patched.UpdatedAt = s.UpdatedAt
 	patched.Hours = s.Hours
+	patched.Hosts = s.Hosts
+	patched.Untrusted = s.Untrusted
 	patched.Creator = s.Creator
 	patched.Heartbeat = s.Heartbeat
 	patched.ScheduleState = s.ScheduleState

@@ -74,6 +74,10 @@ func normalize(s *run.Schedule, now time.Time) (err error) {
 	if _, err := session.Parse(s.Session, s.Agent); err != nil {
 		return invalid("%v", err)
 	}
+	s.Hosts, err = normalizeHosts(s.Hosts)
+	if err != nil {
+		return err
+	}
 	switch {
 	case strings.TrimSpace(s.Message) == "":
 		return invalid("message is empty: say what the agent is to do")

@@ -26,7 +26,14 @@ func (a *API) getApproval(r *http.Request) (client.Approval, error) {
 }
 
 func (a *API) decideApproval(r *http.Request, in client.Decision) (client.Approval, error) {
-	decision := store.Decision{State: run.ApprovalState(in.Decision), By: httpapi.Grant(r).Name, Scope: map[bool]run.Scope{true: run.Always}[in.Always]}
+	scope := run.Scope(in.Scope)
+	if in.Always && scope != "" && scope != run.Always {
+		return client.Approval{}, run.Errorf(run.CodeInvalid, "always and the scope %.40q disagree: give only scope", scope)
+	}
+	if in.Always {
+		scope = run.Always
+	}
+	decision := store.Decision{State: run.ApprovalState(in.Decision), By: httpapi.Grant(r).Name, Scope: scope}
 	decided, err := a.Approvals.Decide(r.Context(), r.PathValue("id"), decision)
 	return approvalView(decided), err
 }
@@ -37,9 +44,14 @@ func (a *API) revokeApproval(r *http.Request) (client.Approval, error) {
 }
 
 func approvalView(a run.Approval) client.Approval {
+	choices := a.Choices
+	if len(choices) == 0 {
+		choices = a.Offered()
+	}
 	return client.Approval{
 		ID: a.ID, RunID: a.RunID, Agent: a.Agent, SessionKey: a.SessionKey, Runner: a.Runner, State: string(a.State),
 		Action: string(a.Action), Tool: a.Tool, RequestHash: a.Hash, Summary: a.Summary, Grantable: a.Offers(run.Always), Standing: a.Standing,
+		Reason: a.Reason, Choices: mapSlice(choices, func(s run.Scope) string { return string(s) }), Covers: a.Covers, Scope: string(a.Scope),
 		CreatedAt: a.CreatedAt.UTC(), ExpiresAt: a.ExpiresAt.UTC(), DecidedAt: a.DecidedAt.UTC(), DecidedBy: a.DecidedBy,
 	}
 }

@@ -21,7 +21,7 @@ func (a *API) submitRun(r *http.Request, in client.RunRequest) (client.Run, erro
 	req := engine.Request{
 		Identity: requestIdentity(r, in), Agent: in.Agent, SessionKey: in.SessionKey, Label: in.Label, Message: in.Message,
 		Attachments: uploads(in.Attachments),
-		Options:     run.Options{Job: run.Job(in.Job), ExpectedAnswer: in.ExpectedAnswer, Check: in.Check},
+		Options:     run.Options{Job: run.Job(in.Job), ExpectedAnswer: in.ExpectedAnswer, Check: in.Check, Attended: in.Attended},
 		Channel:     in.Channel, Route: session.RouteRequest{To: in.To, Deliver: in.Deliver},
 	}
 	if err := a.checkVerification(r, req.Options); err != nil {
@@ -92,6 +92,8 @@ func runView(r run.Run) client.Run {
 			Mode: string(r.Route.Mode), Deliver: r.Route.Deliver, BestEffort: r.Route.BestEffort,
 		},
 		Model: client.ModelRef(r.Model), Usage: client.Usage(r.Usage),
+		Untrusted: len(r.Untrusted()) > 0, UntrustedSources: r.Untrusted(), Unanswered: r.Report.Unanswered,
+		Hosts:     mapSlice(r.Report.Hosts, func(h run.HostTraffic) client.HostTraffic { return client.HostTraffic(h) }),
 		CreatedAt: r.CreatedAt.UTC(), StartedAt: r.StartedAt.UTC(), EndedAt: r.EndedAt.UTC(),
 	}
 	if p := r.Options.Parent; p != nil {

@@ -17,7 +17,7 @@ func scheduleSettings(s run.Schedule) client.ScheduleSettings {
 	out := client.ScheduleSettings{
 		Agent: s.Agent, Name: s.Name, Description: s.Description,
 		Cron: s.Cron, Timezone: s.Timezone, Paused: s.Paused, DeleteAfterRun: s.DeleteAfterRun,
-		Message: s.Message, SessionKey: s.Session, Model: s.Model, Thinking: string(s.Thinking),
+		Message: s.Message, SessionKey: s.Session, Model: s.Model, Thinking: string(s.Thinking), Hosts: s.Hosts,
 		Deliver: &s.Deliver, Channel: string(s.Chat.Channel), To: s.Chat.To, Thread: s.Chat.Thread,
 	}
 	if s.Every > 0 {
@@ -36,6 +36,7 @@ func scheduleView(s run.Schedule) client.Schedule {
 	view := client.Schedule{
 		ID: s.ID, ScheduleSettings: scheduleSettings(s), When: s.Describe(), Status: s.Status(), Heartbeat: s.Heartbeat,
 		NextAt: s.NextAt.UTC(), FiredAt: s.FiredAt.UTC(), Failures: s.Failures, Trouble: s.LastError,
+		Untrusted: len(s.Untrusted) > 0, UntrustedSources: s.Untrusted,
 		CreatedAt: s.CreatedAt.UTC(), UpdatedAt: s.UpdatedAt.UTC(),
 	}
 	if s.Creator.ID != "" {
@@ -54,6 +55,7 @@ func (a *API) applyScheduleSettings(s *run.Schedule, in client.ScheduleSettings)
 	s.Message = in.Message
 	s.Session = in.SessionKey
 	s.Model = in.Model
+	s.Hosts = in.Hosts
 	s.Deliver = in.Deliver == nil || *in.Deliver
 	// A request cannot name an account, so the stored account is kept only while the chat stays the same.
 	if string(s.Chat.Channel) != in.Channel || s.Chat.To != in.To || s.Chat.Thread != in.Thread {

@@ -28,7 +28,9 @@ type pendingApproval struct {
 
 type pendingAction struct {
 	// Command holds the approval's summary for every kind of action, because it is the field that clients show.
-	Command    string   `json:"command"`
+	Command string `json:"command"`
+	// Warning holds Reins's own words, which clients show apart from the command.
+	Warning    string   `json:"warningText,omitempty"`
 	Host       string   `json:"host"`
 	AgentID    string   `json:"agentId,omitempty"`
 	SessionKey string   `json:"sessionKey,omitempty"`
@@ -41,8 +43,21 @@ func pendingApprovalOf(a run.Approval) pendingApproval {
 	if a.Offers(run.Always) {
 		decisions = []string{allowOnce, allowAlways, deny}
 	}
-	action := pendingAction{Command: a.Summary, Host: "gateway", AgentID: a.Agent, SessionKey: a.SessionKey, RunID: a.RunID, Decisions: decisions}
+	action := pendingAction{
+		Command: a.Summary, Warning: warningOf(a), Host: "gateway", AgentID: a.Agent, SessionKey: a.SessionKey, RunID: a.RunID, Decisions: decisions,
+	}
 	return pendingApproval{a.ID, action, millis(a.CreatedAt), millis(a.ExpiresAt)}
+}
+
+func warningOf(a run.Approval) string {
+	lines := []string{a.Reason}
+	if a.Action == run.ActionExtendBudget {
+		lines = append(lines, "The run has reached its budget. Shall it go on?")
+	}
+	if a.Offers(run.Always) && a.Covers != "" {
+		lines = append(lines, "Allowing it always covers "+a.Covers+".")
+	}
+	return strings.TrimSpace(strings.Join(lines, "\n"))
 }
 
 func decisionOf(a run.Approval) string {
@@ -89,11 +104,18 @@ type decideResult struct {
 }
 
 func (r *request) approvalResolve(ctx context.Context, p decideParams) (decideResult, error) {
-	state := map[string]run.ApprovalState{allowOnce: run.Approved, allowAlways: run.Approved, deny: run.Denied}[p.Decision]
-	if state == "" {
+	decision := store.Decision{State: run.Approved, By: r.grant.Name}
+	switch p.Decision {
+	case allowOnce:
+		decision.Scope = run.Once
+	case allowAlways:
+		decision.Scope = run.Always
+	case deny:
+		decision.State = run.Denied
+	default:
 		return decideResult{}, run.Errorf(run.CodeInvalid, "decision must be %s, %s or %s", allowOnce, allowAlways, deny)
 	}
-	_, err := r.Approvals.Decide(ctx, p.ID, store.Decision{State: state, By: r.grant.Name, Scope: map[bool]run.Scope{true: run.Always}[p.Decision == allowAlways]})
+	_, err := r.Approvals.Decide(ctx, p.ID, decision)
 	return decideResult{OK: true}, err
 }
 

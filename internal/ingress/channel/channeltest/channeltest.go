@@ -73,6 +73,8 @@ type Incoming struct {
 	// FromSelf makes the gateway's account the author, in its chat with From.
 	FromSelf bool
 	File     *File
+	// ReplyTo makes the message a reply to one that the gateway sent.
+	ReplyTo *Sent
 }
 
 // File is an attachment.
@@ -91,6 +93,8 @@ type Sent struct {
 	Buttons map[string]string
 	// Key is the idempotency key, if the service has them.
 	Key string
+	// Number counts the accepted messages from 1. RecordSend sets it.
+	Number int
 }
 
 // Verdict is how a fake responds to a valid send.
@@ -137,6 +141,7 @@ func (rec *Recorder) RecordSend(s Sent) (verdict Verdict, n int) {
 	if i := slices.IndexFunc(rec.sent, func(other Sent) bool { return s.Key != "" && other.Key == s.Key }); i >= 0 {
 		return verdict, i + 1
 	}
+	s.Number = len(rec.sent) + 1
 	rec.sent = append(rec.sent, s)
 	return verdict, len(rec.sent)
 }

@@ -80,6 +80,7 @@ type message struct {
 	Roles    []string              `json:"mention_roles"`
 	// RepliesTo is empty if the original message has been deleted.
 	RepliesTo struct {
+		ID      string `json:"id"`
 		Author  user   `json:"author"`
 		Content string `json:"content"`
 	} `json:"referenced_message"`

@@ -81,7 +81,7 @@ func (a *adapter) translate(m *message, parent, role string) channel.Message {
 	out := channel.Message{
 		ID: m.ID, Chat: channel.Address{To: channelPrefix + cmp.Or(parent, m.Channel)},
 		From: channel.Person{ID: m.Author.ID, Name: cmp.Or(m.Member.Nick, m.Author.name())},
-		Text: m.text(bot, role), Quoted: m.RepliesTo.Content,
+		Text: m.text(bot, role), Quoted: m.RepliesTo.Content, ReplyTo: m.RepliesTo.ID,
 		Addressed: m.pressed || role != "" || m.RepliesTo.Author.ID == bot || mentioned,
 		FromSelf:  m.Author.ID == bot, FromBot: m.isAutomated(),
 	}

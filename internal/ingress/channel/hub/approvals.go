@@ -21,19 +21,24 @@ const (
 	shortIDLength = 8
 	// maxSummaryBytes keeps an approval prompt, with its buttons, to about one chat message.
 	maxSummaryBytes = 1500
+	// maxExcerptBytes is how much of a summary names its step in a list or a notice.
+	maxExcerptBytes = 200
 )
 
-// forwardApprovals sends each pending approval to an owner, until ctx ends.
+func shortID(approval string) string { return run.Tail(approval, shortIDLength) }
+
+// forwardApprovals sends each pending approval to an owner, and reports those that expire, until
+// ctx ends.
 func (h *Hub) forwardApprovals(ctx context.Context) {
 	for ctx.Err() == nil {
 		updates, stop := h.opts.Approvals.Watch()
-		// Catch up on approvals from before the watch began. The outbox drops repeated prompts.
-		var pending []run.Approval
+		// Catch up on what happened before the watch began. The outbox drops repeated messages.
+		var missed []run.Approval
 		_ = h.persist(ctx, func() (err error) {
-			pending, err = h.pendingApprovals(ctx)
+			missed, err = h.missedApprovals(ctx)
 			return err
 		})
-		for _, a := range slices.Backward(pending) {
+		for _, a := range missed {
 			h.forwardApproval(ctx, a)
 		}
 		for a := nextApproval(ctx, updates); a != nil; a = nextApproval(ctx, updates) {
@@ -53,34 +58,130 @@ func nextApproval(ctx context.Context, updates <-chan *run.Approval) *run.Approv
 	}
 }
 
+// pendingApprovals returns the approvals that runs wait for, newest first.
 func (h *Hub) pendingApprovals(ctx context.Context) ([]run.Approval, error) {
 	pending, _, err := h.opts.Approvals.List(ctx, store.ApprovalFilter{State: run.Pending}, store.Page{Limit: 1000})
-	return pending, err
+	return slices.DeleteFunc(pending, func(a run.Approval) bool { return a.RunID == "" }), err
+}
+
+// missedApprovals returns the approvals whose questions have ended unnoticed, and then the pending
+// ones, oldest first.
+func (h *Hub) missedApprovals(ctx context.Context) (missed []run.Approval, err error) {
+	for _, c := range h.current.Load().channels {
+		log, err := c.loadQuestions(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, q := range log.Questions {
+			if q.Closed {
+				continue
+			}
+			a, err := h.store.Approval(ctx, q.Approval)
+			if err != nil && !errors.Is(err, store.ErrNotFound) {
+				return nil, err
+			}
+			if err == nil && a.State != run.Pending {
+				missed = append(missed, a)
+			}
+		}
+	}
+	pending, err := h.pendingApprovals(ctx)
+	slices.Reverse(pending)
+	return append(missed, pending...), err
 }
 
 func (h *Hub) forwardApproval(ctx context.Context, a run.Approval) {
-	if a.State != run.Pending || a.RunID == "" {
+	if a.RunID == "" {
 		return
 	}
+	forward := h.closeQuestion
+	if a.State == run.Pending {
+		forward = h.enqueuePrompt
+	}
 	err := h.persist(ctx, func() error {
-		return panics.Catch(func() error { return h.enqueuePrompt(ctx, a) })
+		return panics.Catch(func() error { return forward(ctx, a) })
 	})
 	if err != nil && ctx.Err() == nil {
-		h.opts.Log.Error("an approval could not be put to the owner", "approval", a.ID, "err", err)
+		h.opts.Log.Error("the owner could not be told of an approval", "approval", a.ID, "state", a.State, "err", err)
 	}
 }
 
 func (h *Hub) enqueuePrompt(ctx context.Context, a run.Approval) error {
+	id := stableID("approval", a.ID)
+	if _, err := h.store.OutboxMessage(ctx, id); !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
 	r, err := h.store.Run(ctx, a.RunID)
 	if err != nil {
 		return err
 	}
-	c, to, err := h.findApproverChat(ctx, r)
+	root, err := h.rootRun(ctx, r)
+	if err != nil {
+		return err
+	}
+	c, to, err := h.findApproverChat(ctx, root)
 	if c == nil {
 		return err
 	}
-	_, err = c.enqueue(ctx, stableID("approval", a.ID), to.To, run.OutboxContent{Thread: to.Thread, Text: c.approvalPrompt(a, r), Approval: a.ID}, nil)
+	isRunsChat := root.Route.Channel == c.name && root.Route.To == to.To && root.Route.Thread == to.Thread
+	err = c.addQuestion(ctx, question{
+		Approval: a.ID, To: to.To, Thread: to.Thread,
+		OwnRun:    isRunsChat && root.Source == run.SourceChat,
+		GetsReply: isRunsChat && root.Route.Deliver && root.ID == r.ID,
+	})
+	if err != nil {
+		return err
+	}
+	_, err = c.enqueue(ctx, id, to.To, run.OutboxContent{Thread: to.Thread, Text: c.approvalPrompt(a, r), Approval: a.ID}, nil)
 	return err
+}
+
+// rootRun returns the run that delegated r, directly or through others, or else r itself.
+func (h *Hub) rootRun(ctx context.Context, r run.Run) (run.Run, error) {
+	for r.Options.Parent != nil {
+		parent, err := h.store.Run(ctx, r.Options.Parent.RunID)
+		if errors.Is(err, store.ErrNotFound) {
+			break
+		} else if err != nil {
+			return r, err
+		}
+		r = parent
+	}
+	return r, nil
+}
+
+// closeQuestion records that an approval has ended. If it expired, the chat that was asked is told,
+// unless the run's reply will say so there.
+func (h *Hub) closeQuestion(ctx context.Context, a run.Approval) error {
+	for _, c := range h.current.Load().channels {
+		log, err := c.loadQuestions(ctx)
+		if err != nil {
+			return err
+		}
+		q := log.find(a.ID)
+		if q == nil || q.Closed {
+			continue
+		}
+		if a.State == run.Expired && !q.GetsReply && c.adapter != nil {
+			err := c.enqueueNotice(ctx, stableID("expiry", a.ID), channel.Address{To: q.To, Thread: q.Thread}, expiryNotice(a))
+			if err != nil {
+				return err
+			}
+		}
+		return c.updateQuestion(ctx, a.ID, func(q *question) { q.Closed = true })
+	}
+	return nil
+}
+
+func expiryNotice(a run.Approval) string {
+	text := "The question from %s has expired with no answer, so this was not done:\n%s"
+	switch {
+	case a.DecidedAt.Before(a.ExpiresAt):
+		text = "The question from %s has expired, because its run stopped waiting. This was not done:\n%s"
+	case a.Action == run.ActionExtendBudget:
+		text = "The question from %s has expired with no answer, so the run stops at its budget:\n%s"
+	}
+	return fmt.Sprintf(text, markup.Escape(a.Agent), markup.Fenced(run.OneLine(a.Summary, maxExcerptBytes)))
 }
 
 // findApproverChat finds a chat that only an owner reads. It prefers the run's own chat, then the
@@ -107,8 +208,10 @@ func (c *managedChannel) directChat(person string) channel.Address {
 	return channel.Address{To: c.traits.DirectTarget(person)}
 }
 
+// approvalPrompt fences the summary, which an agent wrote. What Reins itself says follows it, whole,
+// so that it stays beside the buttons however long the summary is.
 func (c *managedChannel) approvalPrompt(a run.Approval, r run.Run) string {
-	text := "**" + markup.Escape(a.Agent) + " asks to go ahead** (" + markup.Escape(string(a.Action)) + ")"
+	text := "**" + markup.Escape(a.Agent+" "+a.Action.Request()) + "**"
 	if r.Runner != "" {
 		text += ", on runner " + markup.Escape(r.Runner)
 	}
@@ -117,40 +220,44 @@ func (c *managedChannel) approvalPrompt(a run.Approval, r run.Run) string {
 	}
 	text += "\n" + markup.Fenced(run.Head(a.Summary, maxSummaryBytes)) + "\n"
 	if n := len(a.Summary) - maxSummaryBytes; n > 0 {
-		text += fmt.Sprintf("**%d more bytes are not shown**: see the console before you approve.\n", n)
+		text += fmt.Sprintf("**%d more bytes are not shown**: see the console before you approve.\n\n", n)
+	}
+	if a.Reason != "" {
+		text += "Why you are asked: " + markup.Escape(a.Reason) + "\n\n"
+	}
+	if a.Covers != "" && (a.Offers(run.ForRun) || a.Offers(run.Always)) {
+		text += "A yes that lasts covers " + markup.Escape(a.Covers) + ".\n\n"
 	}
 	wait := run.Duration(a.ExpiresAt.Sub(a.CreatedAt).Round(time.Second))
-	id := run.Tail(a.ID, shortIDLength)
-	return text + fmt.Sprintf(c.withCommandPrefix("Answer `/approve %s` or `/deny %[1]s`. After %s it counts as denied."), id, wait)
-}
-
-func approvalButtons(approval string) []channel.Button {
-	return []channel.Button{{Label: "Approve", Command: "/approve " + approval}, {Label: "Deny", Command: "/deny " + approval}}
-}
-
-// decideCommand returns the handler of /approve or /deny. The command must name its approval, so
-// that a late answer cannot decide a newer one.
-func decideCommand(answer run.ApprovalState) commandHandler {
-	return func(c *managedChannel, ctx context.Context, in inbound, args []string) (string, error) {
-		if len(args) == 0 || len(args[0]) < shortIDLength || len(args) == 2 && args[1] != "always" {
-			return "Name the step with the id in its question, as in `/approve 1a2b3c4d`.", nil
-		}
-		id := strings.ToLower(args[0])
-		if len(id) == shortIDLength {
-			pending, err := c.hub.pendingApprovals(ctx)
-			pending = slices.DeleteFunc(pending, func(a run.Approval) bool { return a.RunID == "" || !strings.HasSuffix(a.ID, id) })
-			if len(pending) != 1 {
-				return "No step with that id waits for you: it has expired, or has been decided.", err
-			}
-			id = pending[0].ID
-		}
-		a, err := c.hub.opts.Approvals.Decide(ctx, id, store.Decision{State: answer, By: string(c.name) + ":" + in.From.ID, Scope: map[bool]run.Scope{true: run.Always}[len(args) == 2]})
-		switch {
-		case a.Standing:
-			return "Approved, now and whenever it is the very same again.", err
-		case answer == run.Approved:
-			return "Approved.", err
-		}
-		return "Denied.", err
+	if a.Action == run.ActionExtendBudget {
+		return text + fmt.Sprintf("Shall it go on? Answer %s. After %s it stops.", c.answerCommands(a), wait)
 	}
+	return text + fmt.Sprintf("Answer %s. After %s it counts as denied.", c.answerCommands(a), wait)
+}
+
+// answerCommands lists the commands that answer a question, one for each choice.
+func (c *managedChannel) answerCommands(a run.Approval) string {
+	id := shortID(a.ID)
+	offered := a.Offered()
+	var commands []string
+	for _, scope := range offered {
+		if slices.Equal(offered, []run.Scope{run.Once}) {
+			commands = append(commands, "`/approve "+id+"`")
+		} else {
+			commands = append(commands, "`/approve "+id+" "+string(scope)+"`")
+		}
+	}
+	return c.withCommandPrefix(strings.Join(commands, ", ") + " or `/deny " + id + "`")
+}
+
+// approvalButtons returns at most four buttons, which fit in one row on every service.
+func approvalButtons(a run.Approval) (buttons []channel.Button) {
+	if a.Action == run.ActionExtendBudget {
+		return []channel.Button{{Label: "Go on", Command: "/approve " + a.ID}, {Label: "Stop", Command: "/deny " + a.ID}}
+	}
+	labels := map[run.Scope]string{run.Once: "Once", run.ForRun: "This run", run.Always: "Always"}
+	for _, scope := range a.Offered() {
+		buttons = append(buttons, channel.Button{Label: labels[scope], Command: "/approve " + a.ID + " " + string(scope)})
+	}
+	return append(buttons, channel.Button{Label: "Deny", Command: "/deny " + a.ID})
 }

@@ -45,6 +45,7 @@ type managedChannel struct {
 	accountOps    chan func(context.Context) // logins and logouts, which interrupt Listen
 	limiter       rateLimiter
 	echoMu        sync.Mutex // held while the stored echoes are changed
+	questionsMu   sync.Mutex // held while the stored questions are changed
 
 	mu     sync.Mutex
 	status Status

@@ -18,6 +18,7 @@ type commandHandler func(c *managedChannel, ctx context.Context, in inbound, arg
 type command struct {
 	name, usage string
 	ownerOnly   bool
+	anyWords    bool // if it is not set, a text of more than three words is for the agent
 	handle      commandHandler
 	args        []string // set by parseCommand
 }
@@ -30,8 +31,10 @@ func commands() []command {
 		{name: "help", usage: "list the commands", handle: (*managedChannel).handleHelp},
 		{name: "model", usage: "show the models, or change to one: `/model NAME`", ownerOnly: true, handle: (*managedChannel).handleModel},
 		{name: "verbose", usage: "show each tool call, or stop: `/verbose on`, `/verbose off`", ownerOnly: true, handle: (*managedChannel).handleVerbose},
-		{name: "approve", usage: "allow a step: `/approve ID`, or `/approve ID always`", ownerOnly: true, handle: decideCommand(run.Approved)},
-		{name: "deny", usage: "refuse a step: `/deny ID`", ownerOnly: true, handle: decideCommand(run.Denied)},
+		{name: "approve", usage: "allow a step: `/approve ID`, then once, run or always", ownerOnly: true, anyWords: true, handle: decideCommand(run.Approved)},
+		{name: "deny", usage: "refuse a step: `/deny ID`", ownerOnly: true, anyWords: true, handle: decideCommand(run.Denied)},
+		{name: "approvals", usage: "list the questions that wait, and the approvals that stand", ownerOnly: true, handle: (*managedChannel).handleApprovals},
+		{name: "revoke", usage: "end a standing approval: `/revoke ID`", ownerOnly: true, anyWords: true, handle: (*managedChannel).handleRevoke},
 	}
 }
 
@@ -39,13 +42,13 @@ func commands() []command {
 // that names no known command is for the agent.
 func parseCommand(text string) (cmd command, ok bool) {
 	words := strings.Fields(run.Head(text, 512))
-	if len(words) == 0 || len(words) > 3 || !strings.ContainsAny(words[0][:1], "/!") {
+	if len(words) == 0 || !strings.ContainsAny(words[0][:1], "/!") {
 		return cmd, false
 	}
 	name := strings.ToLower(words[0][1:])
 	name = cmp.Or(map[string]string{"reset": "new", "start": "help"}[name], name)
 	for _, cmd := range commands() {
-		if cmd.name == name {
+		if cmd.name == name && (cmd.anyWords || len(words) <= 3) {
 			cmd.args = words[1:]
 			return cmd, true
 		}
@@ -53,12 +56,14 @@ func parseCommand(text string) (cmd command, ok bool) {
 	return cmd, false
 }
 
-// withCommandPrefix writes the commands in the hub's own text with ! if the service reserves /.
+// withCommandPrefix writes the commands in the hub's own text with ! if the service reserves /. It
+// changes only the start of a word, so that a URL such as example.com/status stays as it is.
 func (c *managedChannel) withCommandPrefix(text string) string {
+	if !c.traits.ReservesSlash {
+		return text
+	}
 	for _, cmd := range commands() {
-		if c.traits.ReservesSlash {
-			text = strings.ReplaceAll(text, "/"+cmd.name, "!"+cmd.name)
-		}
+		text = strings.NewReplacer(" /"+cmd.name, " !"+cmd.name, "`/"+cmd.name, "`!"+cmd.name).Replace(text)
 	}
 	return text
 }

@@ -44,6 +44,13 @@ func (c *managedChannel) sendPosts(ctx context.Context, msg *run.OutboxMessage) 
 	if err != nil {
 		return c.markFailed(ctx, *msg, err.Error())
 	}
+	if msg.Approval != "" && c.traits.Buttons {
+		a, err := c.hub.store.Approval(ctx, msg.Approval)
+		if err != nil {
+			return err
+		}
+		posts[len(posts)-1].Buttons = approvalButtons(a)
+	}
 	advance := func() {
 		msg.DeliveryProgress = run.DeliveryProgress{PartsDone: msg.PartsDone + 1, Uncertain: msg.Uncertain, MessageID: msg.MessageID}
 	}
@@ -65,6 +72,9 @@ func (c *managedChannel) sendPosts(ctx context.Context, msg *run.OutboxMessage) 
 		}
 		msg.Sending = true
 		if err == nil {
+			err = c.recordSending(ctx, post.Address, msg.Approval)
+		}
+		if err == nil {
 			err = c.save(ctx, *msg)
 		}
 		if err != nil {
@@ -76,6 +86,11 @@ func (c *managedChannel) sendPosts(ctx context.Context, msg *run.OutboxMessage) 
 		}
 		msg.MessageID = run.Head(id, 256)
 		c.setToNow(&c.status.LastOut)
+		if msg.Approval != "" {
+			if err := c.recordPromptPost(ctx, msg.Approval, msg.MessageID, msg.PartsDone == len(posts)-1); err != nil {
+				return err
+			}
+		}
 	}
 	msg.State = session.DeliverySent
 	if msg.Uncertain {
@@ -112,9 +127,6 @@ func (c *managedChannel) buildPosts(msg run.OutboxMessage) (posts []channel.Post
 	}
 	for _, piece := range c.traits.Format.Render(msg.Text) {
 		posts = append(posts, channel.Post{Piece: piece})
-	}
-	if msg.Approval != "" && c.traits.Buttons {
-		posts[len(posts)-1].Buttons = approvalButtons(msg.Approval)
 	}
 	for _, info := range msg.Files {
 		files = append(files, run.File{FileInfo: info})

@@ -3,8 +3,9 @@
 //
 // Each channel has two independent loops: one keeps it connected (channel.go), and one sends its
 // part of the outbox (outbox.go). An incoming message is authorized (access.go), and then handled
-// as a command (commands.go) or submitted as a run (inbox.go), before the service gets an
-// acknowledgement. Every outgoing message is stored in the outbox first.
+// as a command (commands.go), taken as the answer to a question (answers.go) or submitted as a run
+// (inbox.go), before the service gets an acknowledgement. Every outgoing message is stored in the
+// outbox first.
 package hub
 
 import (

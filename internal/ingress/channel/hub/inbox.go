@@ -66,14 +66,21 @@ func (c *managedChannel) retryStore(ctx context.Context, step func(context.Conte
 	return c.hub.persist(ctx, func() error { return step(context.WithoutCancel(ctx)) })
 }
 
-// handleMessage runs the command in a new message, or submits the message as a run.
+// handleMessage runs the command in a new message, takes it as the answer to a question, or submits
+// it as a run.
 func (c *managedChannel) handleMessage(ctx context.Context, in inbound) (err error) {
 	c.setToNow(&c.status.LastIn)
 	id := in.key
 	var answer string
+	var bare bareAnswer
+	err = c.retryStore(ctx, func(ctx context.Context) (err error) {
+		bare, err = c.readAnswer(ctx, in)
+		return err
+	})
 	cmd, isCommand := parseCommand(in.Text)
-	exempt := isCommand && in.sender.Owner // an owner can always stop a run or deny an approval
+	exempt := isCommand && in.sender.Owner || bare.approval != "" // an owner can always stop a run or deny an approval
 	switch {
+	case err != nil:
 	case !exempt && !c.limiter.allow(in.Chat.To, in.Time):
 		c.Ignore(reasonRateLimited, in.Chat.To)
 		// This id allows one warning per ten minutes, so warnings cannot sustain a loop between
@@ -85,6 +92,13 @@ func (c *managedChannel) handleMessage(ctx context.Context, in inbound) (err err
 			answer, err = c.runCommand(ctx, in, cmd)
 			return err
 		})
+	case bare.approval != "":
+		err = c.retryStore(ctx, func(ctx context.Context) (err error) {
+			answer, err = c.decide(ctx, in, bare.approval, store.Decision{State: bare.state})
+			return err
+		})
+	case bare.hint != "":
+		answer = bare.hint
 	default:
 		err = panics.Catch(func() error { return c.submit(ctx, in) }) // it calls the adapter for the files
 	}
@@ -139,15 +153,23 @@ func (c *managedChannel) submit(ctx context.Context, in inbound) error {
 		text = cmp.Or(in.sender.Name, in.sender.ID) + ": " + text
 	}
 	if quoted := run.OneLine(in.Quoted, maxQuotedBytes); quoted != "" {
-		text += "\n\n[In reply to: " + quoted + "]"
+		text += run.QuotePrefix + quoted + "]"
 	}
-	return c.retryStore(ctx, func(ctx context.Context) error {
-		_, _, err := c.hub.opts.Engine.Submit(ctx, engine.Request{
+	var queued run.Run
+	err := c.retryStore(ctx, func(ctx context.Context) (err error) {
+		queued, _, err = c.hub.opts.Engine.Submit(ctx, engine.Request{
 			Identity: in.runIdentity(), SessionKey: in.session.String(), From: in.sender, Message: text, Files: files,
 			Channel: string(c.name), Route: session.RouteRequest{To: in.Chat.To, Thread: in.Chat.Thread, Account: in.account, Deliver: true},
 		})
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	if err := c.reportWait(ctx, in, queued); err != nil && ctx.Err() == nil { // the message is stored, so only the notice is lost
+		c.log.Warn("a chat could not be told that a question waits", "err", err)
+	}
+	return nil
 }
 
 // fetchAttachments downloads a message's files, within a run's limits. It returns a line of text

@@ -140,6 +140,13 @@ func (c *managedChannel) save(ctx context.Context, msg run.OutboxMessage) error 
 	return c.hub.persist(ctx, func() error { return c.hub.store.SaveOutboxMessage(context.WithoutCancel(ctx), msg) })
 }
 
+// nextOutboxSave returns a channel that is closed when an outbox message is next saved.
+func (h *Hub) nextOutboxSave() <-chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.outboxSaved
+}
+
 func (h *Hub) notifyOutboxSaved() {
 	h.mu.Lock()
 	defer h.mu.Unlock()

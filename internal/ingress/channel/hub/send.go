@@ -156,9 +156,7 @@ func (h *Hub) loadFiles(ctx context.Context, req Request) ([]run.File, error) {
 func (h *Hub) waitForDelivery(ctx context.Context, id string) (run.OutboxMessage, error) {
 	timeout := time.After(sendWaitTimeout)
 	for {
-		h.mu.Lock()
-		changed := h.outboxSaved
-		h.mu.Unlock()
+		changed := h.nextOutboxSave()
 		msg, err := h.OutboxMessage(ctx, id)
 		if err != nil || msg.State != session.DeliveryPending || h.opts.Offline {
 			return msg, err

@@ -97,6 +97,7 @@ func (l *listener) receive(ctx context.Context, r row) error {
 		return nil
 	}
 	if r.Thread != "" && !m.FromSelf {
+		m.ReplyTo = r.Thread
 		rows, err := history(ctx, l.process, r.ChatID, threadDepth)
 		if err != nil && ctx.Err() != nil {
 			return err // after any other failure, the message just lacks its quotation

@@ -52,6 +52,7 @@ type content struct {
 		ID string `json:"groupId"`
 	} `json:"groupInfo"`
 	Quote struct {
+		Sent     int64     `json:"id"` // the quoted message's timestamp
 		Author   string    `json:"authorNumber"`
 		Text     string    `json:"text"`
 		Mentions []mention `json:"mentions"`
@@ -141,6 +142,9 @@ func (l *listener) receive(ctx context.Context, e *envelope) (err error) {
 	m.From.Name = e.Name
 	m.Text = expandMentions(c.Text, c.Mentions, l.account)
 	m.Quoted = expandMentions(c.Quote.Text, c.Quote.Mentions, l.account)
+	if c.Quote.Sent != 0 {
+		m.ReplyTo = fmt.Sprint(c.Quote.Sent)
+	}
 	m.Addressed = c.Quote.Author == l.account || slices.ContainsFunc(c.Mentions, func(m mention) bool { return m.Number == l.account })
 	for _, a := range c.Attachments {
 		m.Files = append(m.Files, l.attachment(a))

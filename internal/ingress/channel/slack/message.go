@@ -83,6 +83,9 @@ func (t *translator) translate(ctx context.Context, e event) channel.Message {
 	m.From.Name = nameOf(e.User)
 	m.Text = plainText(e.Text, t.self.UserID, nameOf)
 	m.Quoted = plainText(quoted, t.self.UserID, nameOf)
+	if e.inThread() && e.forwardedText() == "" {
+		m.ReplyTo = e.ThreadTS
+	}
 	if m.Text == "" && e.forwardedText() != "" {
 		m.Text = "[forwards a message]"
 	}

@@ -36,7 +36,7 @@ type idObject struct {
 type entity struct {
 	Type, Text  string
 	Mentioned   idObject
-	QuotedReply struct{ SenderID, Preview string }
+	QuotedReply struct{ MessageID, SenderID, Preview string }
 }
 
 type attachment[T any] struct {
@@ -119,6 +119,7 @@ func (a *adapter) translate(act activity) channel.Message {
 		case e.Type == "quotedReply":
 			m.Addressed = m.Addressed || a.isSelf(e.QuotedReply.SenderID)
 			m.Quoted = cmp.Or(m.Quoted, e.QuotedReply.Preview)
+			m.ReplyTo = cmp.Or(m.ReplyTo, e.QuotedReply.MessageID)
 		}
 	}
 	m.Text = mentionTag.ReplaceAllString(quoteTag.ReplaceAllString(m.Text, ""), "@$1")

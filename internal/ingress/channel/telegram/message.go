@@ -53,6 +53,7 @@ func (l *listener) translate(src *models.Message) channel.Message {
 	// In a topic, Telegram marks every plain message as a reply to the topic's first message.
 	if to := src.ReplyToMessage; to != nil && to.ForumTopicCreated == nil {
 		m.Quoted = cmp.Or(to.Text, to.Caption)
+		m.ReplyTo = strconv.Itoa(to.ID)
 		repliesToBot := to.From != nil && to.From.ID == l.me.ID
 		m.Addressed = m.Addressed || repliesToBot && !forOtherBot
 	}

@@ -26,7 +26,7 @@ func (l listener) translate(m wire.Message) (_ channel.Message, reason string) {
 	}
 	message := channel.Message{
 		ID: m.ID, Chat: channel.Address{To: chat}, From: channel.Person{ID: from, Name: m.Name}, Time: m.Time,
-		Text: m.Text, Quoted: m.Quoted, Addressed: m.Addressed, FromSelf: m.FromMe && chat != l.self,
+		Text: m.Text, Quoted: m.Quoted, ReplyTo: m.ReplyTo, Addressed: m.Addressed, FromSelf: m.FromMe && chat != l.self,
 	}
 	if strings.HasSuffix(chat, groupSuffix) {
 		message.Groups = []string{chat}

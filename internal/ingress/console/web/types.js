@@ -25,7 +25,8 @@
  *   from?: {id: string, name?: string, owner?: boolean}, files?: FileInfo[], error?: Failure,
  *   route: {channel: string, to?: string, deliver: boolean}, delivery?: {state: string, error?: string}, model?: ModelRef,
  *   usage: Usage, result?: object, credit?: Credit, verdict?: string, created_at: string, started_at?: string, ended_at?: string,
- *   runner?: string}} Run
+ *   runner?: string, untrusted: boolean, untrusted_sources?: string[], unanswered?: string[],
+ *   hosts?: {host: string, sent_bytes: number, received_bytes: number}[]}} Run
  *
  * The union of all streams' data fields. Each stream uses only some of them.
  * @typedef {{phase?: string, state?: string, error?: Failure | string, delta?: string, start?: boolean, id?: string, name?: string, input?: unknown,
@@ -38,7 +39,8 @@
  * @typedef {{seq: number, run_id: string, role: string, blocks: Block[], error?: Failure}} Message
  *
  * @typedef {{id: string, run_id: string, agent: string, state: string, action: string, tool: string, summary: string,
- *   grantable: boolean, standing: boolean, created_at: string, expires_at: string, decided_by?: string, runner?: string}} Approval
+ *   reason?: string, choices: string[], covers?: string, scope?: string,
+ *   standing: boolean, created_at: string, expires_at: string, decided_by?: string, runner?: string}} Approval
  * @typedef {{seq: number, time: string, kind: string, decision: string, run_id?: string, agent?: string, action?: string,
  *   tool?: string, reason?: string, actor?: string, reported_by_agent?: boolean}} AuditEntry
  * @typedef {Usage & {day: string, agent: string, model: ModelRef, calls: number}} Spend
@@ -53,7 +55,7 @@
  * @typedef {{state: string, qr?: string[], error?: string}} Login
  * @typedef {{id: string, name: string, agent: string, message: string, cron?: string, every?: string, at?: string, timezone: string, when: string,
  *   status: string, paused?: boolean, heartbeat?: boolean, session_key?: string, model?: string, deliver: boolean, channel?: string, to?: string,
- *   made_by?: string, next_at?: string, failures?: number, trouble?: string}} Schedule
+ *   made_by?: string, next_at?: string, failures?: number, trouble?: string, hosts?: string[], untrusted_sources?: string[]}} Schedule
  * @typedef {{code: string, channel: string, person: string, name?: string, admitted: boolean, created_at: string}} Pairing
  * @typedef {{id: string, state: string, channel: string, to: string, run_id?: string, preview?: string, files?: FileInfo[],
  *   error?: string, created_at: string}} Delivery

@@ -140,6 +140,10 @@ func (f *Fake) Message(in channeltest.Incoming) Object {
 		"author": userObject(in.From), "content": in.Text, "timestamp": f.started.Format(time.RFC3339Nano), "edited_timestamp": nil,
 		"mentions": []Object{}, "mention_roles": []string{}, "attachments": []Object{}, "embeds": []Object{}, "components": []Object{},
 	}
+	if to := in.ReplyTo; to != nil {
+		m["type"] = 19
+		m["referenced_message"] = f.Message(channeltest.Incoming{ID: 1<<20 + to.Number, From: in.From, Text: to.Text, FromSelf: true})
+	}
 	if in.FromSelf {
 		m["author"] = userObject(Bot)
 	}

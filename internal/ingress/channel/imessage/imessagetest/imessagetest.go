@@ -107,6 +107,11 @@ func (f *Fake) Deliver(in channeltest.Incoming) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	fields := object{"guid": fmt.Sprint("SAID-", in.ID), "is_from_me": in.FromSelf}
+	for _, row := range f.rows {
+		if in.ReplyTo != nil && row["is_from_me"] == true && row["text"] == in.ReplyTo.Text {
+			fields["thread_originator_guid"] = row["guid"]
+		}
+	}
 	if in.Mention {
 		in.Text = "@Reins " + in.Text
 	}

@@ -109,7 +109,9 @@ func (f *Fake) send(r *http.Request, p params) (any, *rpcError) {
 	outcome := object{"recipientAddress": object{"number": sent.Chat}, "type": "SUCCESS"}
 	receipt := object{"timestamp": time.Now().UnixMilli(), "results": []object{outcome}}
 	rpcErr = &rpcError{-1, "Failed to send message", object{"response": receipt}}
-	switch verdict, _ := f.RecordSend(sent); verdict {
+	verdict, n := f.RecordSend(sent)
+	receipt["timestamp"] = sentTimestamp(n)
+	switch verdict {
 	case channeltest.RateLimit:
 		outcome["type"] = "RATE_LIMIT_FAILURE"
 		outcome["retryAfterSeconds"] = 1
@@ -128,6 +130,9 @@ func (f *Fake) send(r *http.Request, p params) (any, *rpcError) {
 	f.styles = append(f.styles, p.TextStyle...)
 	return receipt, nil
 }
+
+// sentTimestamp identifies the nth message that the account has sent.
+func sentTimestamp(n int) int { return 1800000000000 + n }
 
 var (
 	stylePattern   = regexp.MustCompile(`^(\d+):(\d+):(BOLD|ITALIC|SPOILER|STRIKETHROUGH|MONOSPACE)$`)

@@ -140,6 +140,9 @@ func (f *Fake) Deliver(in channeltest.Incoming) {
 		content["message"] = "\uFFFC " + in.Text
 		content["mentions"] = []object{{"name": Account, "number": Account, "uuid": UUID(Account), "start": 0, "length": 1}}
 	}
+	if to := in.ReplyTo; to != nil {
+		content["quote"] = object{"id": sentTimestamp(to.Number), "authorNumber": Account, "text": to.Text}
+	}
 	from := in.From
 	envelope := object{"dataMessage": content}
 	if in.FromSelf {

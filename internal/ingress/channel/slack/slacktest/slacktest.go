@@ -144,6 +144,9 @@ func (f *Fake) Deliver(m channeltest.Incoming) {
 	if m.Mention {
 		message["text"] = "<@" + BotUser + "> " + escape.Replace(m.Text)
 	}
+	if m.ReplyTo != nil {
+		m.Thread = f.SentTS(m.ReplyTo.Number)
+	}
 	if m.Thread != "" {
 		message["thread_ts"] = m.Thread
 		message["parent_user_id"] = cmp.Or(f.history[conversation+m.Thread]["user"], any(fixture.Owner))

@@ -169,6 +169,11 @@ func (f *Fake) Activity(m channeltest.Incoming) Object {
 			"content":    Object{"downloadUrl": f.driveURL(id), "uniqueId": id, "fileType": strings.TrimPrefix(path.Ext(m.File.Name), ".")},
 		})
 	}
+	if to := m.ReplyTo; to != nil {
+		quoted := Object{"messageId": fmt.Sprint(1800000000000 + to.Number), "senderId": self["id"], "preview": to.Text}
+		entities = append(entities, Object{"type": "quotedReply", "quotedReply": quoted})
+		m.Text = fmt.Sprintf("<quoted messageId=%q/>%s", quoted["messageId"], m.Text)
+	}
 	return Object{
 		"type": "message", "id": id, "timestamp": time.Now().UTC().Format("2006-01-02T15:04:05.0000000Z"), "channelId": "msteams",
 		"serviceUrl": f.URL + Region, "from": from, "recipient": self, "conversation": conversation, "channelData": data,

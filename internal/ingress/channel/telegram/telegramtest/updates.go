@@ -130,6 +130,11 @@ func (s *Fake) Deliver(in channeltest.Incoming) {
 		root["forum_topic_created"] = object{"name": "Topic", "icon_color": 7322096}
 		maps.Copy(m, object{"message_thread_id": topic, "is_topic_message": true, "reply_to_message": root})
 	}
+	if to := in.ReplyTo; to != nil {
+		quoted := message(100000+to.Number, BotID, where)
+		quoted["text"] = to.Text
+		m["reply_to_message"] = quoted
+	}
 	text, entities := "text", "entities"
 	if f := in.File; f != nil {
 		text, entities = "caption", "caption_entities"

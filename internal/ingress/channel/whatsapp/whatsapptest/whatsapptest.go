@@ -101,6 +101,10 @@ func (f *Fake) Deliver(in channeltest.Incoming) {
 		"id": fmt.Sprintf("3A%018X", in.ID), "chat": jid(in.From), "sender": jid(in.From), "name": "Somebody",
 		"time": time.Now().Truncate(time.Second), "text": in.Text, "addressed": in.Mention,
 	}}
+	if to := in.ReplyTo; to != nil {
+		queued.message["quoted"] = to.Text
+		queued.message["reply_to"] = to.Key
+	}
 	if in.Group != "" {
 		queued.message["chat"] = in.Group
 	}

@@ -69,6 +69,8 @@ type Message struct {
 	// Text omits mentions of the account.
 	Text   string `json:"text,omitempty"`
 	Quoted string `json:"quoted,omitempty"`
+	// ReplyTo is the id of the quoted message.
+	ReplyTo string `json:"reply_to,omitempty"`
 	// Addressed means that the message mentions the account or replies to it.
 	Addressed bool `json:"addressed,omitempty"`
 	// File has no Data, which MethodDownload fetches.

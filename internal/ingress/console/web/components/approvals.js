@@ -1,10 +1,10 @@
 // Keeps the list of pending approvals up to date for every page that shows them.
 
-/** @import {Approval} from "../types.js" */
+/** @import {Approval, Run} from "../types.js" */
 import { call, get, poll, route, stream } from "../api.js";
 import { h, setChildren } from "../dom.js";
 import { escapeControls } from "../format.js";
-import { badge, button, relativeTime, toast } from "./ui.js";
+import { badge, button, note, relativeTime, toast } from "./ui.js";
 
 class ApprovalStore extends EventTarget {
   /** The oldest first. @type {Approval[]} */
@@ -39,32 +39,48 @@ class ApprovalStore extends EventTarget {
 export const approvalStore = new ApprovalStore();
 
 /** @type {Record<string, string | undefined>} */
-const actionLabels = { RUN_SHELL_FREEFORM: "run a command", APPLY_PATCH: "change a file",
-  READ_FILE: "read a file", FETCH_URL: "fetch a page", OPEN_PR: "open a pull request" };
+const actionLabels = {
+  RUN_SHELL_FREEFORM: "run a command", APPLY_PATCH: "change a file", READ_FILE: "read a file", FETCH_URL: "fetch a page",
+  CONNECT: "connect to a host", SEARCH_WEB: "search the web", CALL_TOOL: "use a tool", CALL_AGENT: "hand work to another agent",
+  SCHEDULE: "set a schedule", SEND_MESSAGE: "send a message", OPEN_PR: "open a pull request",
+};
+
+/** The scopes and their buttons, the narrowest first. */
+const scopeLabels = Object.entries({ once: "Once", run: "This run", always: "Always" });
 
 /** @param {Approval} a */
 function approvalCard(a) {
   const shownAt = Date.now();
-  const decide = (/** @type {string} */ decision, always = false) => async () => {
+  const decide = (/** @type {string} */ decision, scope = "") => async () => {
     // Ignore a click just after the card appears: the user aimed it at whatever was here before.
     if (Date.now() - shownAt < 400) return;
-    await call("POST", route`/api/approvals/${a.id}`, { body: { decision, always } }).finally(() => approvalStore.refresh());
+    await call("POST", route`/api/approvals/${a.id}`, { body: { decision, scope } }).finally(() => approvalStore.refresh());
   };
+  const agent = a.agent || "A client";
+  const where = a.runner ? ` on ${a.runner}` : "";
+  const isBudget = a.action === "EXTEND_BUDGET";
+  const approveButtons = isBudget ? button("Go on", decide("approved"), { class: "primary" })
+    : scopeLabels.filter(([scope]) => a.choices.includes(scope))
+      .map(([scope, label]) => button(label, decide("approved", scope), scope === a.choices[0] ? { class: "primary" } : {}));
   return h("section", { class: "card approval", "data-id": a.id },
     h("div", { class: "row spread" },
-      h("h2", {}, `${a.agent || "A client"} asks to ${actionLabels[a.action] ?? a.action}${a.runner ? ` on ${a.runner}` : ""}`),
+      h("h2", {}, isBudget ? `${agent} has reached its budget${where}. Go on?` : `${agent} asks to ${actionLabels[a.action] ?? a.action}${where}`),
       badge(a.action, "wait")),
     // A command is shown at full height, so that no part of it can be scrolled out of sight.
     h("pre", { tabindex: 0, class: a.action === "RUN_SHELL_FREEFORM" && "whole" }, escapeControls(a.summary)),
+    a.reason && h("p", {}, `Why you are asked: ${escapeControls(a.reason)}`),
+    a.covers && a.choices.some((scope) => scope !== "once") && h("p", {}, `A yes that lasts covers ${escapeControls(a.covers)}.`,
+      a.choices.includes("always") && " “Always” lasts until you revoke it under Approvals."),
     h("div", { class: "row spread" },
-      h("div", { class: "row" },
-        button("Approve", decide("approved"), { class: "primary" }),
-        button("Deny", decide("denied")),
-        a.grantable && button("Always allow this command", decide("approved", true), { class: "quiet" })),
+      h("div", { class: "row" }, approveButtons, button(isBudget ? "Stop" : "Deny", decide("denied"))),
       h("small", {}, "Asked ", relativeTime(a.created_at),
         `. Expires at ${new Date(a.expires_at).toLocaleTimeString(undefined, { timeStyle: "short" })}`,
         a.run_id && [" · ", h("a", { href: route`/runs/${a.run_id}` }, "Run")])));
 }
+
+/** Says which steps a run went on without, if any. @param {Run | undefined} run */
+export const unansweredNote = (run) =>
+  run?.unanswered && note("wait", `Not done, because nobody approved it in time: ${escapeControls(run.unanswered.join("; "))}.`);
 
 /**
  * Shows the pending approvals that match, until the signal is aborted. New approvals

@@ -52,10 +52,13 @@ export function editSchedule(agents, old, saved) {
   function showChat() { chat.hidden = replies.value !== "chat"; }
   showChat();
 
+  const hosts = h("input", { value: old?.hosts?.join(", "), placeholder: "example.com, *.example.org", autocomplete: "off" });
+
   dialog(old ? `Edit ${old.name}` : "New schedule", [
     field("Name", name), field("Message", message),
     h("div", { class: "row" }, field("Fires", kind), field("Time zone", zone), zones), timing,
     h("div", { class: "row" }, field("Agent", agent), field("Replies", replies)), chat,
+    field("Hosts", hosts, "It may reach these without asking, so that it does not wait for you."),
   ], old ? "Save" : "Create schedule", async () => {
     const input = inputs[chosen()];
     const named = replies.value === "chat";
@@ -65,6 +68,7 @@ export function editSchedule(agents, old, saved) {
     const body = {
       name: name.value, message: message.value, agent: agent.value, timezone: zone.value.trim(), [chosen()]: untouched ? old.at : input.value.trim(),
       deliver: replies.value !== "none", channel: named ? channel.value.trim() : "", to: named ? to.value.trim() : "", thread: named ? undefined : "",
+      hosts: hosts.value.split(/[\s,]+/).filter(Boolean),
     };
     await (old ? call("PATCH", route`/api/cron/${old.id}`, { body }) : call("POST", "/api/cron", { body }));
     await saved();

@@ -4,7 +4,7 @@
 import { call, followRun, get, hasEnded, route } from "../api.js";
 import { h, setChildren } from "../dom.js";
 import { cost, elapsed } from "../format.js";
-import { approvalCards } from "./approvals.js";
+import { approvalCards, unansweredNote } from "./approvals.js";
 import { button, errorText, note, toast } from "./ui.js";
 import { attachment, eventRenderer, markdownBlock, toolStep, verdictButtons } from "./run-output.js";
 
@@ -54,7 +54,8 @@ export function thread({ signal, can }, onBusy) {
         parts.push(step.element);
       }
       if (m.error) parts.push(note("bad", errorText(m.error.message)));
-      return messages[i + 1]?.run_id === m.run_id ? parts : [...parts, footer(m.run_id, known.get(m.run_id))];
+      if (messages[i + 1]?.run_id === m.run_id) return parts;
+      return [...parts, unansweredNote(known.get(m.run_id)), footer(m.run_id, known.get(m.run_id))];
     });
   }
 
@@ -79,7 +80,8 @@ export function thread({ signal, can }, onBusy) {
       });
       /** @type {Run} */
       const done = await get(route`/api/runs/${run.id}`, signal);
-      status.replaceWith(...(done.state === "failed" ? [note("bad", errorText(done.error?.message))] : []), footer(run.id, done));
+      status.replaceWith(...(done.state === "failed" ? [note("bad", errorText(done.error?.message))] : []),
+        unansweredNote(done) ?? "", footer(run.id, done));
     }).catch((error) => { if (!signal.aborted) toast(error); }).finally(() => {
       open.delete(run.id);
       onBusy(open.size > 0);

@@ -14,22 +14,23 @@ export async function show({ root, signal }) {
       truncate(escapeControls(a.summary))), "wide"];
   const revoke = (/** @type {Approval} */ a) => () => call("POST", route`/api/approvals/${a.id}/revoke`).then(update);
   const standing = pagedTable("/api/approvals?standing=true", "approvals", [
-    action, ["Agent", (a) => a.agent, "minor"], ["By", (a) => a.decided_by, "minor"],
+    action, ["Covers", (a) => escapeControls(a.covers ?? "")], ["Agent", (a) => a.agent, "minor"], ["By", (a) => a.decided_by, "minor"],
     ["Standing", (a) => button("Revoke", revoke(a), { class: "chip" }), "figure"],
-  ], () => h("small", {}, "None. “Always allow” lets an agent run one exact command again without asking."), signal);
+  ], () => h("small", {}, "None. “Always” lets an agent do the same again without asking, until you revoke it here."), signal);
   const history = pagedTable("/api/approvals?", "approvals", [
-    action, ["Decision", (a) => (a.standing ? badge("always", "good") : stateBadge(a.state))], ["Agent", (a) => a.agent, "minor"],
+    action, ["Decision", (a) => (a.standing ? badge("always", "good") : a.scope === "run" ? badge("this run", "good") : stateBadge(a.state))],
+    ["Agent", (a) => a.agent, "minor"],
     ["By", (a) => a.decided_by, "minor"], ["Asked", (a) => relativeTime(a.created_at), "figure minor"],
   ], () => h("small", {}, "No agent has asked for anything yet."), signal);
   const placeholder = emptyState("Nothing is waiting for you",
-    "When an agent wants to do something that its policy does not allow outright, it waits here. Ask one to run a command to see it.");
+    "When an agent wants to do something that its policy does not allow outright, it waits here.");
 
   async function update() {
     placeholder.hidden = approvalStore.pending.length > 0;
     await Promise.all([standing.refresh(), history.refresh()]);
   }
   approvalStore.addEventListener("change", () => update().catch((error) => signal.aborted || toast(error)), { signal });
-  setChildren(root, heading("Approvals", "Each is for one exact action. No answer means no."), approvalCards(signal, () => true), placeholder,
+  setChildren(root, heading("Approvals", "A yes lasts once, for the run, or always. No answer means no."), approvalCards(signal, () => true), placeholder,
     h("h2", {}, "Always allowed"), standing.element, h("h2", {}, "History"), history.element);
   await update();
 }

@@ -33,7 +33,7 @@ export async function show(page) {
   const input = composer(`Message ${agentId}`, conversation.stop, async (message, attachments, idempotencyKey) => {
     await loaded; // otherwise the loaded history could show this run a second time
     const first = !key;
-    const body = { message, attachments, session_key: key || newKey, label: first ? truncate(message, 48) : undefined };
+    const body = { message, attachments, session_key: key || newKey, label: first ? truncate(message, 48) : undefined, attended: page.can("approve") };
     /** @type {Run} */
     const run = await call("POST", "/api/runs", { body, headers: { "Idempotency-Key": idempotencyKey } });
     if (signal.aborted) return;

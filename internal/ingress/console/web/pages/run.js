@@ -2,8 +2,8 @@
 /** @import {Child} from "../dom.js" */
 import { call, followRun, get, hasEnded, route } from "../api.js";
 import { h, patchChildren, setChildren } from "../dom.js";
-import { cachedTokens, cost, count, dateTime, elapsed, timeOfDay, truncate } from "../format.js";
-import { approvalCards } from "../components/approvals.js";
+import { cachedTokens, cost, count, dateTime, elapsed, escapeControls, timeOfDay, truncate } from "../format.js";
+import { approvalCards, unansweredNote } from "../components/approvals.js";
 import { placement } from "../components/placement.js";
 import { button, card, detailList, errorText, heading, note, stateBadge, toast } from "../components/ui.js";
 import { attachment, eventRenderer, fileButton, verdictButtons } from "../components/run-output.js";
@@ -52,7 +52,7 @@ export async function show({ root, signal, url, can }) {
     patchChildren(head, heading(truncate(r.message, 80) || "Run",
       [h("a", { href: "/runs" }, "Runs"), " / ", h("span", { class: "mono" }, r.id)], stateBadge(r.state),
       !hasEnded(r.state) && can("run") && button("Cancel run", () => call("POST", `${path}/cancel`), { class: "danger" })),
-    r.state === "failed" && note("bad", h("code", {}, r.error?.code), " ", errorText(r.error?.message)));
+    r.state === "failed" && note("bad", h("code", {}, r.error?.code), " ", errorText(r.error?.message)), unansweredNote(r));
     patchChildren(side,
       card("Details", detailList(
         ["Agent", h("a", { href: route`/profile?agent=${r.agent}` }, r.agent)],
@@ -62,6 +62,9 @@ export async function show({ root, signal, url, can }) {
         ["From", r.from && `${r.from.name ?? r.from.id} (${r.from.owner ? "owner" : "guest"})`],
         ["Route", `${r.route.channel} ${r.route.to ?? ""}`],
         ["Delivery", r.delivery && [r.delivery.state, r.delivery.error].filter(Boolean).join(": ")])),
+      r.untrusted && card("Untrusted content", r.untrusted_sources?.map((source) => h("p", { class: "verbatim" }, escapeControls(source)))),
+      r.hosts && card("Hosts", r.hosts.map((t) => h("p", { class: "verbatim" }, h("code", {}, escapeControls(t.host)), " ",
+        h("small", {}, `${count(t.sent_bytes)} bytes sent, ${count(t.received_bytes)} received`)))),
       card("Usage", detailList(["Model", r.model?.name], ["Input", count(r.usage.input_tokens)], ["Cached", count(cachedTokens(r.usage))],
         ["Output", count(r.usage.output_tokens)], ["Cost", cost(r.usage)])),
       r.credit && card(["Credit",

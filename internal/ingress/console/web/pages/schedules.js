@@ -5,7 +5,7 @@ import { h, icon, navigate, patchChildren, setChildren } from "../dom.js";
 import { dateTime, elapsed, timeUntil, truncate } from "../format.js";
 import { editSchedule } from "../components/schedule.js";
 import {
-  button, card, detailList, dialog, emptyState, errorText, heading, note, pagedTable, relativeTime, stateBadge, table,
+  badge, button, card, detailList, dialog, emptyState, errorText, heading, note, pagedTable, relativeTime, stateBadge, table,
 } from "../components/ui.js";
 
 /** @param {Schedule} s */
@@ -14,7 +14,7 @@ const next = (s) => s.next_at && h("time", { datetime: s.next_at, title: dateTim
 /** @type {Column<Schedule>[]} */
 const columns = [
   ["Name", (s) => h("a", { href: route`/schedules/${s.id}` }, s.name), "wide"],
-  ["Status", (s) => stateBadge(s.status)],
+  ["Status", (s) => [stateBadge(s.status), " ", s.trouble && h("span", { title: s.trouble }, badge("trouble", s.failures ? "bad" : "wait"))]],
   ["When", (s) => s.when, "minor"],
   ["Agent", (s) => s.agent, "minor"],
   ["Next", next, "figure"],
@@ -73,6 +73,7 @@ async function showOne({ root, signal, can }, id) {
     patchChildren(side, card("Details", detailList(
       ["Next", s.next_at && dateTime(s.next_at)], ["Agent", s.agent], ["Session", s.session_key ?? "a new one each time"], ["Model", s.model],
       ["Replies", s.deliver ? [s.channel, s.to ?? "the owner"].filter(Boolean).join(" ") : "are not sent"], ["Made by", s.made_by],
+      ["Hosts", s.hosts?.join(", ")], ["Untrusted", s.untrusted_sources?.join("; ")],
       ["Set in", s.heartbeat && "the agent's settings"], ["Id", h("code", {}, s.id)])));
   }
   await refresh();
