@@ -33,6 +33,7 @@ func TestTheApprovalsPage(t *testing.T) {
 	g.waitForApprovals("touch yes")
 	g.waitEqual("document.title", "(1) Approvals · Reins")
 	g.waitNoText("Nothing is waiting for you")
+	g.waitText("Why you are asked: ", "A yes that lasts covers ", "This run")
 	expect.Equal(t, "made before approval", g.fileExists("yes"), false)
 	g.tabTo("Once")
 	g.keys(kb.Enter)

@@ -85,7 +85,7 @@ type scheduleFlags struct {
 	Thinking *string `json:"thinking,omitempty" help:"A thinking level in place of the agent's." placeholder:"LEVEL"`
 	Timeout  *string `json:"timeout,omitempty" help:"A shorter time limit than the agent's." placeholder:"TIME"`
 
-	Hosts hostList `json:"hosts,omitzero" name:"host" help:"A host that firings may reach without asking. Repeat it for more. It replaces the earlier list." placeholder:"HOST"`
+	Hosts hostList `json:"hosts,omitzero" name:"host" help:"A host that firings may reach without asking. Repeat it to give the whole list." placeholder:"HOST"`
 
 	Deliver *bool   `json:"deliver,omitempty" negatable:"" help:"Send each reply to a chat, which is the default."`
 	Channel *string `json:"channel,omitempty" help:"The chat service. Default: where the owner last wrote."`
