@@ -48,6 +48,7 @@ type Journal interface {
 type Guard interface {
 	Authorize(ctx context.Context, key string, i run.Intent) error
 	Sanitize(ctx context.Context, text string) (string, error)
+	CheckTurns(ctx context.Context, taken int) error
 	run.ModelGate
 }
 
@@ -138,8 +139,8 @@ func (l *loop) runTurns(ctx context.Context) (run.Result, error) {
 		if err := l.callTools(ctx); err != nil {
 			return run.Result{}, err
 		}
-		if limit := l.task.Budget.OrDefault().Turns; l.state.Turns >= limit {
-			return run.Result{}, run.Errorf(run.CodeBudgetExceeded, "the run used its %d turns: ask for less at a time, or raise budget.turns", limit)
+		if err := l.task.Guard.CheckTurns(ctx, l.state.Turns); err != nil {
+			return run.Result{}, err
 		}
 		reply, err := l.turn(ctx)
 		if err != nil {

@@ -25,7 +25,7 @@ func (g *Gateway) openChannels() error {
 // prepareChannels checks a config's channels against the agents that will exist under that config.
 func (g *Gateway) prepareChannels(c *config.Config) (apply func(), err error) {
 	apply, err = g.channels.Prepare(hub.Settings{
-		Configs: c.Channels.Enabled(), Fetch: &http.Client{Transport: fetchGuard(c).Transport()},
+		Configs: c.Channels.Enabled(), Fetch: &http.Client{Transport: g.network.Addresses.Transport()},
 		FindAgent: func(id string) (string, error) {
 			if _, declared := c.Agents[id]; declared {
 				return id, nil

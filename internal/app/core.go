@@ -20,6 +20,7 @@ import (
 	"reins/internal/guard/address"
 	"reins/internal/guard/approval"
 	"reins/internal/guard/bridge"
+	"reins/internal/guard/egress"
 	"reins/internal/guard/leak"
 	"reins/internal/host/branch"
 	"reins/internal/host/forge"
@@ -53,6 +54,7 @@ type core struct {
 	opts       Options
 	models     *model.Catalog
 	guard      *guard.Guard
+	network    *egress.Network // for the next runtimes that are made; a reload replaces it
 	bridge     *bridge.Bridge
 	supervisor *supervisor.Supervisor
 	mcp        *mcp.Pool
@@ -85,10 +87,14 @@ func userAgent(version string) string { return "Reins/" + version }
 func newCore(opts Options, moreSecrets ...string) (*core, error) {
 	c := opts.Config
 	scanner := leak.New(append(c.Secrets(), moreSecrets...)...)
-	k := &core{opts: opts, models: Models(c, opts.Version)}
+	network, err := newNetwork(c)
+	if err != nil {
+		return nil, err
+	}
+	k := &core{opts: opts, models: Models(c, opts.Version), network: network}
 	k.Log = slog.New(slog.NewTextHandler(scanner.Writer(opts.LogTo), &slog.HandlerOptions{Level: opts.LogLevel}))
 	panics.LogTo(k.Log) // this log redacts the secrets that a panic's value may hold
-	roots := workspace.Roots{Default: c.DataDir.Workspaces(), Hidden: []string{string(c.DataDir)}}
+	roots := workspace.Roots{Default: c.DataDir.Workspaces(), Homes: c.DataDir.Homes(), Hidden: []string{string(c.DataDir)}}
 	if c.File != "" {
 		roots.Hidden = append(roots.Hidden, c.File)
 	}
@@ -108,9 +114,14 @@ func newCore(opts Options, moreSecrets ...string) (*core, error) {
 	return k, nil
 }
 
-// fetchGuard restricts the URLs that agents and callers can make the gateway fetch.
-func fetchGuard(c *config.Config) address.Guard {
-	return address.Guard{AllowPrivate: c.Fetch.AllowPrivate, ConfigKey: "fetch.allow_private"}
+// newNetwork returns the way out for the URLs that agents and callers choose.
+func newNetwork(c *config.Config) (*egress.Network, error) {
+	roots, added, err := config.RootsWith(c.Fetch.CAFile)
+	if err != nil {
+		return nil, c.AddLocation("fetch", run.BadField("ca_file", "%v", err))
+	}
+	addresses := address.Guard{AllowPrivate: c.Fetch.AllowPrivate, ConfigKey: "fetch.allow_private", RootCAs: roots, Proxy: c.Fetch.ProxyURL()}
+	return egress.NewNetwork(addresses, added), nil
 }
 
 // open makes the engine, once the store is open. It fills in the options that gateways and runners
@@ -144,7 +155,10 @@ func (k *core) open(ctx context.Context, declared registry.Declaration, opts eng
 	opts.QueuedRuns = c.Limits.QueuedRuns
 	opts.Drain = time.Duration(c.Limits.Drain)
 	opts.Retention = time.Duration(c.Retention.Runs)
-	opts.Prune = k.pruneSnapshots
+	opts.Prune = func(ctx context.Context) {
+		k.pruneSnapshots(ctx)
+		k.guard.Roots.PruneTemp()
+	}
 	k.engine, err = engine.New(ctx, opts)
 	if err != nil {
 		return err
@@ -155,7 +169,6 @@ func (k *core) open(ctx context.Context, declared registry.Declaration, opts eng
 	}
 	k.supervisor.Reap()
 	k.guard.Store = k.store
-	k.guard.Score = k.store.Score
 	k.guard.Approvals, err = approval.Open(ctx, k.store, time.Duration(c.Approvals.Timeout))
 	return err
 }
@@ -169,6 +182,7 @@ func (k *core) stopChildren() {
 func (k *core) close() error {
 	k.stopChildren()
 	k.bridge.Close()
+	k.guard.Proxy.Close()
 	k.models.Close()
 	if k.store == nil {
 		return nil

@@ -20,9 +20,11 @@ func (g *Gateway) Reload(ctx context.Context, c *config.Config) (later []string,
 	// Check the agents against the new models on a gateway that is never opened.
 	opts := g.opts
 	opts.Config = c
-	if _, _, err := assemble(opts); err != nil {
+	checked, _, err := assemble(opts)
+	if err != nil {
 		return nil, err
 	}
+	g.network = checked.network
 	applyChannels, err := g.prepareChannels(c)
 	if err != nil {
 		return nil, err

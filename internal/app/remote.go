@@ -2,9 +2,6 @@ package app
 
 import (
 	"context"
-	"crypto/x509"
-	"errors"
-	"os"
 	"time"
 
 	"reins/internal/app/config"
@@ -17,7 +14,7 @@ import (
 // newRemoteRuntimes makes the runtimes whose agents are on other machines. Only a gateway has them.
 func (g *Gateway) newRemoteRuntimes() error {
 	c := g.opts.Config
-	roots, err := rootsWith(c.Webhooks.CAFile)
+	roots, _, err := config.RootsWith(c.Webhooks.CAFile)
 	if err != nil {
 		return c.AddLocation("webhooks", run.BadField("ca_file", "%v", err))
 	}
@@ -61,23 +58,4 @@ func (g *Gateway) enableWebhooks(ctx context.Context, c *config.Config) error {
 		}
 	}
 	return nil
-}
-
-// rootsWith returns the system's roots with those of a PEM file, or nil for no file.
-func rootsWith(file string) (*x509.CertPool, error) {
-	if file == "" {
-		return nil, nil
-	}
-	pem, err := os.ReadFile(file)
-	if err != nil {
-		return nil, err
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, errors.New("holds no PEM certificate")
-	}
-	return roots, nil
 }

@@ -55,19 +55,19 @@ func (g *Gateway) runtimes(c *config.Config) registry.Runtimes {
 	all := g.localRuntimes(c)
 	all.ByName[runtimeWebhook] = g.guarded(c, webhook.Push{Service: g.webhooks})
 	all.ByName[runtimePull] = g.guarded(c, webhook.Pull{Service: g.webhooks})
-	all.Remote = g.guard.Wrap(g.fleet) // the runner grades these runs, since it has their files
+	all.Remote = g.guard.Wrap(g.fleet, g.network) // the runner grades these runs, since it has their files
 	return all
 }
 
 // guarded wraps a runtime in the guard and the grader.
 func (k *core) guarded(c *config.Config, runtime run.Runtime) run.Runtime {
-	return k.guard.Wrap(grader.Grader{Checks: c.Checks, Roots: k.guard.Roots}.Wrap(runtime))
+	return k.guard.Wrap(grader.Grader{Checks: c.Checks, Roots: k.guard.Roots}.Wrap(runtime), k.network)
 }
 
 // builtin makes the built-in agent's runtime. It is called before the store is open.
 func (k *core) builtin(c *config.Config) run.Runtime {
 	return builtin.Runtime{
-		Models: k.models, Roots: k.guard.Roots, UserAgent: userAgent(k.opts.Version), Addresses: fetchGuard(c),
+		Models: k.models, Roots: k.guard.Roots, UserAgent: userAgent(k.opts.Version), Addresses: k.network.Addresses,
 		Search: c.Search, Transcriber: k.models.Transcriber(c.Transcription, c.Providers[c.Transcription.Provider]),
 		Documents: document.Reader{CacheDir: c.DataDir.Cache()},
 		Toolsets:  slices.Concat([]tool.ToolsetFunc{k.knowledgeToolset(c)}, k.gatewayToolsets, k.mcpToolsets()),

@@ -25,7 +25,7 @@ func (g *Gateway) scheduleToolset(ctx context.Context, task run.Task) (tools too
 			tools.Tools = []tool.Tool{tool.EndSchedule(s.ID, g.cron)}
 		}
 	default:
-		tools.Tools = []tool.Tool{tool.Schedule(ctx, r, g.cron)}
+		tools.Tools = []tool.Tool{tool.Schedule(ctx, task, g.cron)}
 	}
 	return tools, nil
 }

@@ -64,7 +64,7 @@ func (g *runGuard) RestoreSecrets(rewritten string, original func() string) (str
 func (g *runGuard) quoteMemory(ctx context.Context, view workspace.View, step *snapshot.Step, changes []run.Change) error {
 	ctx = context.WithoutCancel(ctx)
 	for _, c := range changes {
-		if !g.agent.Capabilities.Memory || !g.isMarked() || !audience.IsMemory(c.Path) || c.Kind == run.Deleted {
+		if !g.agent.Capabilities.Memory || !g.isMarked() || !audience.IsMemory(c.Path) || c.Kind == run.ChangeDeleted {
 			continue
 		}
 		now, err := view.ReadText(workspace.Path(c.Path), "")

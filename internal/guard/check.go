@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"reins/internal/core/run"
 	"reins/internal/guard/budget"
@@ -68,7 +67,7 @@ func whyUnenforceable(a run.Agent, rule run.Rule) string {
 		return whyElsewhere
 	case rule.Action == run.ActionConnect && c.Workspace && (a.Sandbox.Off || a.Sandbox.Network || a.URL != ""):
 		return "the agent can connect without the proxy: remove it, or remove `sandbox: off` and `sandbox.network`"
-	case slices.Contains([]run.Action{run.ActionConnect, run.ActionSearchWeb, run.ActionFetchURL}, rule.Action) && rule.Tool+rule.Host == "", rule.Action == run.ActionConnect:
+	case rule.Action == run.ActionConnect, rule.Action == run.ActionSearchWeb && rule.Tool == "": // the bridge sees searches
 		return ""
 	case c.NeverAsks && (!isFile || rule.Path == "" && rule.Effect == run.Ask):
 		return whyNeverAsks
@@ -112,10 +111,8 @@ func checkSecrets(a run.Agent) error {
 			return run.BadField(field+".hosts", "is required: the hosts that may be sent the value, such as [api.github.com]")
 		}
 		for _, host := range s.Hosts {
-			if problem := policy.HostProblem(host); problem != "" {
+			if problem := policy.ExactHostProblem(host); problem != "" {
 				return run.BadField(field+".hosts", "%.80q %s", host, problem)
-			} else if strings.Contains(strings.TrimSuffix(strings.TrimPrefix(host, "*."), ":*"), "*") {
-				return run.BadField(field+".hosts", "%.80q could be anybody's host: a * may stand only for a subdomain, as in *.example.com", host)
 			}
 		}
 	}

@@ -33,31 +33,31 @@ func (g *runGuard) budget() run.Budget {
 	return g.agent.Budget
 }
 
-// extend asks the person who follows the run whether it may go on, and reports whether it may. It asks
-// only once, even across a restart.
-func (g *runGuard) extend(ctx context.Context) (bool, error) {
+// extend asks the person who follows the run whether it may go on. It asks only once, even across
+// a restart.
+func (g *runGuard) extend(ctx context.Context) error {
 	e := &g.extension
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.asked || !g.run.Options.Attended {
-		return e.granted.Load(), nil
+		return nil
 	}
 	b := g.agent.Budget.OrDefault()
 	i := run.Intent{Action: run.ActionExtendBudget, Summary: fmt.Sprintf("go on, for up to another $%v and %d turns", *b.USD, b.Turns)}
 	reason := "The run has reached its budget, having spent " + g.Used().FormatCost() + ". Otherwise it stops here."
 	_, err := g.ask(ctx, "budget", i, grant{Question: run.Question{Reason: reason}})
 	if err != nil && run.CodeOf(err) != run.CodeDenied {
-		return false, err
+		return err
 	}
 	e.asked = true
 	e.granted.Store(err == nil)
-	return err == nil, nil
+	return nil
 }
 
 // CheckTurns implements run.Guard.
 func (g *runGuard) CheckTurns(ctx context.Context, taken int) error {
 	if taken >= g.budget().OrDefault().Turns && taken < doubled(g.agent.Budget).Turns {
-		if _, err := g.extend(ctx); err != nil {
+		if err := g.extend(ctx); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"reins/internal/core/audience"
 	"reins/internal/core/run"
 	"reins/internal/guard/policy"
+	"reins/internal/host/sandbox"
 	"reins/internal/host/workspace"
 )
 

@@ -19,10 +19,7 @@ func (g *runGuard) updateReport(ctx context.Context, change func(*run.GuardRepor
 	}
 	// The mark must hold from now on, even if it cannot be stored yet.
 	g.report.Store(&after)
-	if err := g.Record(context.WithoutCancel(ctx), run.Step{Report: &after}); err != nil {
-		return err
-	}
-	return nil
+	return g.Record(context.WithoutCancel(ctx), run.Step{Report: &after})
 }
 
 // loadMark reads the session's mark, once. An earlier run may have set it while this one waited.
@@ -84,5 +81,7 @@ func (g *runGuard) warn(ctx context.Context, warning string) error {
 	if err := g.Record(ctx, run.NoticeStep(run.NoticeWarning, warning)); err != nil {
 		return err
 	}
-	return g.updateReport(ctx, func(r *run.GuardReport) { r.Warnings = run.AddDistinct(r.Warnings, run.MaxUnanswered, "Note: "+sentence(warning)) })
+	return g.updateReport(ctx, func(r *run.GuardReport) {
+		r.Warnings = run.AddDistinct(r.Warnings, run.MaxUnanswered, "Note: "+sentence(warning))
+	})
 }

@@ -14,19 +14,39 @@ import (
 
 // ReserveCall implements run.Guard.
 func (g *runGuard) ReserveCall(ctx context.Context, call run.Call) (run.Reservation, error) {
-	decide := func(s run.Spending) (run.Usage, error) { return budget.Decide(g.agent.Budget, call, s) }
-	reservation, err := g.reserve(ctx, run.Reservation{ID: run.NewID(), Model: call.Model}, decide)
-	if err == nil {
-		g.warnIfUnpriced(ctx, call)
+	for mayAsk := g.run.Options.Attended; ; mayAsk = false {
+		reservation, err := g.reserve(ctx, run.Reservation{ID: run.NewID(), Model: call.Model}, func(s run.Spending) (run.Usage, error) {
+			usage, refusal := budget.Decide(g.budget(), call, s)
+			if mayAsk && run.CodeOf(refusal) == run.CodeBudgetExceeded {
+				if _, err := budget.Decide(doubled(g.agent.Budget), call, s); run.CodeOf(err) != run.CodeBudgetExceeded {
+					return usage, errExtensionWouldFit
+				}
+			}
+			return usage, refusal
+		})
+		if err == nil {
+			g.warnIfUnpriced(ctx, call)
+		}
+		if !errors.Is(err, errExtensionWouldFit) {
+			return reservation, err
+		}
+		if err := g.extend(ctx); err != nil {
+			return reservation, err
+		}
 	}
-	return reservation, err
 }
+
+var errExtensionWouldFit = errors.New("the call fits the budget only if a person extends it")
 
 // ReserveAllowance implements run.Guard. If the runner never reports its usage, the allowance is charged to
 // the placeholder model named here.
 func (g *runGuard) ReserveAllowance(ctx context.Context) (run.Reservation, error) {
 	reservation := run.Reservation{ID: run.AllowanceID(g.run.ID), Model: run.ModelRef{Provider: "runner", Name: "unreported"}}
-	return g.reserve(ctx, reservation, func(s run.Spending) (run.Usage, error) { return budget.Allowance(g.agent.Budget, s) })
+	most := g.agent.Budget
+	if g.run.Options.Attended { // the runner may ask to extend it
+		most = doubled(most)
+	}
+	return g.reserve(ctx, reservation, func(s run.Spending) (run.Usage, error) { return budget.Allowance(most, s) })
 }
 
 // reserve stores a reservation for the usage that decide returns. While other reservations are in
@@ -43,8 +63,8 @@ func (g *runGuard) reserve(ctx context.Context, reservation run.Reservation, dec
 			}
 			return &reservation
 		})
-		if err != nil || refusal == nil {
-			return reservation, err
+		if err != nil || refusal == nil || errors.Is(refusal, errExtensionWouldFit) {
+			return reservation, cmp.Or(err, refusal)
 		}
 		if !errors.Is(refusal, budget.ErrReserved) {
 			auditErr := g.audit(ctx, run.AuditEntry{Kind: run.AuditBudget, Decision: string(run.Deny), Reason: refusal.Error()})
@@ -63,6 +83,6 @@ func (g *runGuard) warnIfUnpriced(ctx context.Context, call run.Call) {
 	if _, warned := g.unpriced.LoadOrStore(call.Model, nil); !warned {
 		warning := "model " + call.Model.Name + " has no known price, so only budget.tokens limits it: give it a price in the config"
 		g.Log.Warn(warning)
-		_ = g.Record(ctx, run.NoticeStep(run.NoticeWarning, warning)) // if this fails, so will the run's next step
+		_ = g.warn(ctx, warning) // if this fails, so will the run's next step
 	}
 }

@@ -3,8 +3,8 @@ package guard
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -39,7 +39,9 @@ type processStep struct {
 	enforced bool
 }
 
-func snapshotRoot(f workspace.Folder) snapshot.Root { return snapshot.Root{Path: f.Path, Label: f.Label} }
+func snapshotRoot(f workspace.Folder) snapshot.Root {
+	return snapshot.Root{Path: f.Path, Label: f.Label}
+}
 
 // beginStep takes a snapshot of everything that a process can write, and finds what to keep from it.
 func (g *runGuard) beginStep(ctx context.Context, p run.Process) (*processStep, error) {
@@ -148,7 +150,9 @@ func (s *processStep) visit(name string, isDir bool) (masked bool) {
 
 // visitReadable applies the rules that can match outside the workspace to the folders that have no snapshot.
 func (s *processStep) visitReadable() {
-	anywhere := func(r run.Rule) bool { return policy.IsFileRule(r) && r.Action == run.ActionReadFile && strings.HasPrefix(r.Path, "*") }
+	anywhere := func(r run.Rule) bool {
+		return policy.IsFileRule(r) && r.Action == run.ActionReadFile && strings.HasPrefix(r.Path, "*")
+	}
 	if !s.g.hasRule(anywhere) {
 		return
 	}
@@ -253,8 +257,16 @@ func (s *processStep) end(ctx context.Context) (notes []string, err error) {
 		s.g.Log.Error("a step's changes could not all be recorded or put back", "run", s.g.run.ID, "err", err)
 		notes = append(notes, "its changes could not all be recorded or put back: "+err.Error())
 	}
+	for _, gap := range result.Unchecked {
+		name, _ := s.view.PathOf(gap.Path)
+		note := fmt.Sprintf("what was added to %s was neither checked nor recorded (%s)", snapshot.QuotePath(string(name)), gap.Reason)
+		if err := s.g.warn(context.WithoutCancel(ctx), note); err != nil {
+			return notes, err
+		}
+		notes = append(notes, note)
+	}
 	for _, c := range result.Changes {
-		if gitDir, ok := gitDirOf(c.Path, strings.HasSuffix(c.Path, "/")); ok && c.Kind == run.Added && path.Base(gitDir) != "" {
+		if gitDir, ok := gitDirOf(c.Path, strings.HasSuffix(c.Path, "/")); ok && c.Kind == run.ChangeAdded {
 			s.g.ownGitDirs.Store(s.view.Absolute(workspace.Path(gitDir)), nil)
 		}
 	}

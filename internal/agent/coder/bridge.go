@@ -94,6 +94,11 @@ func (c *bridgeClient) models(ctx context.Context, request jobRequest, userAgent
 	return model.NewCatalog(opts), budget, err
 }
 
+// checkTurns asks the gateway whether the job may take another turn.
+func (c *bridgeClient) checkTurns(ctx context.Context, request jobRequest, taken int) error {
+	return c.call(ctx, http.MethodPost, c.modelURL+"/budget/turns", bearer(request.LLM.Key), bridgeapi.Turns{Taken: taken}, new(bridgeapi.Turns))
+}
+
 type policyCheck struct {
 	Type    string `json:"type"`
 	Payload struct {
@@ -139,7 +144,15 @@ func (c *bridgeClient) Read(p workspace.Path) ([]byte, error) {
 }
 
 func (c *bridgeClient) ReadText(p workspace.Path, encoding string) (plaintext.Text, error) {
-	answer, err := c.readFile(p, url.Values{"encoding": {encoding}})
+	return c.readText(p, url.Values{"encoding": {encoding}})
+}
+
+func (c *bridgeClient) ReadRedacted(_ context.Context, p workspace.Path, encoding string) (plaintext.Text, error) {
+	return c.readText(p, url.Values{"encoding": {encoding}, "redacted": {"true"}})
+}
+
+func (c *bridgeClient) readText(p workspace.Path, query url.Values) (plaintext.Text, error) {
+	answer, err := c.readFile(p, query)
 	return plaintext.Text{Content: *answer.Content, Encoding: cmp.Or(answer.Encoding, plaintext.UTF8)}, err
 }
 
@@ -153,7 +166,7 @@ func (c *bridgeClient) readFile(p workspace.Path, query url.Values) (bridgeapi.W
 	return answer, err
 }
 
-func (c *bridgeClient) WriteText(p workspace.Path, content string, format plaintext.Format) (plaintext.Text, error) {
+func (c *bridgeClient) WriteText(_ context.Context, p workspace.Path, content string, format plaintext.Format) (plaintext.Text, error) {
 	answer, err := c.changeFile("write-file", bridgeapi.WorkspaceRequest{Path: string(p), Content: &content, Format: format})
 	return plaintext.Text{Content: content, Encoding: cmp.Or(answer.Encoding, plaintext.UTF8)}, err
 }
@@ -186,8 +199,8 @@ func (c *bridgeClient) Search(ctx context.Context, dir workspace.Path, q workspa
 // Check accepts every command, because the bridge checks each one when it is run.
 func (c *bridgeClient) Check(string) error { return nil }
 
-func (c *bridgeClient) Run(ctx context.Context, line string, timeout time.Duration) (workspace.Output, error) {
-	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: line, Timeout: int(timeout.Seconds())})
+func (c *bridgeClient) Run(ctx context.Context, i run.Intent, timeout time.Duration) (workspace.Output, error) {
+	return c.command(ctx, bridgeapi.WorkspaceRequest{Command: i.Command, Unlock: i.Unlock, Timeout: int(timeout.Seconds())})
 }
 
 // runProjectCommand runs the setup or test command. required tells the bridge that the job ends if the

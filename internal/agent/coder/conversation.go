@@ -14,6 +14,7 @@ import (
 // job does not outlive its process.
 type conversation struct {
 	budget run.Budget
+	guard  allowAllGuard
 
 	mu         sync.Mutex
 	history    []run.Message
@@ -25,7 +26,7 @@ type conversation struct {
 // ask adds a message to the conversation, and runs the agent loop until the model answers.
 func (c *conversation) ask(ctx context.Context, a agent.Agent, message string) (string, error) {
 	c.runID = run.NewID()
-	task := agent.Task{Budget: c.budget, Journal: c, Guard: allowAllGuard{}, Checkpoint: c.checkpoint}
+	task := agent.Task{Budget: c.budget, Journal: c, Guard: c.guard, Checkpoint: c.checkpoint}
 	task.Run.ID = c.runID
 	task.Run.Message = message
 	_ = c.Record(ctx, run.Step{Messages: []run.Message{task.Run.UserMessage()}})
@@ -77,7 +78,13 @@ func (c *conversation) FilePart(ctx context.Context, id string, offset, length i
 
 // allowAllGuard is the agent loop's guard. It allows everything, because every action goes through
 // the bridge to the gateway's real guard.
-type allowAllGuard struct{}
+type allowAllGuard struct {
+	checkTurns func(ctx context.Context, taken int) error
+}
+
+func (g allowAllGuard) CheckTurns(ctx context.Context, taken int) error {
+	return g.checkTurns(ctx, taken)
+}
 
 func (allowAllGuard) Authorize(context.Context, string, run.Intent) error         { return nil }
 func (allowAllGuard) Sanitize(_ context.Context, text string) (string, error)     { return text, nil }

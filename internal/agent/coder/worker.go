@@ -131,6 +131,12 @@ func (w *worker) do(ctx context.Context) error {
 		return err
 	}
 	w.conversation = conversation{budget: budget, files: map[string][]byte{}}
+	w.conversation.guard.checkTurns = func(ctx context.Context, taken int) error {
+		if taken < budget.OrDefault().Turns {
+			return nil
+		}
+		return w.bridge.checkTurns(ctx, w.job.jobRequest, taken)
+	}
 	message, err := w.startBranch(ctx)
 	if err != nil {
 		return err

@@ -24,6 +24,7 @@ const maxWarnings = 10
 // HistoryStore is the part of the store that a Library needs.
 type HistoryStore interface {
 	ScanMessages(ctx context.Context, agent string, who []audience.Audience, visit func(sessionID string, m run.Message)) (more bool, err error)
+	SessionSources(ctx context.Context, sessionID string) ([]string, error)
 }
 
 // Library loads and caches the instructions, skills and memory of all agents.

@@ -79,6 +79,8 @@ func (h *fixture) Session(context.Context, string) (run.Session, error) {
 	return run.Session{Settings: run.Settings{Last: session.LastRoute{Channel: session.Slack, To: "D1"}}}, nil
 }
 
+func (h *fixture) SessionSources(context.Context, string) ([]string, error) { return nil, nil }
+
 func (h *fixture) ScanMessages(_ context.Context, _ string, _ []audience.Audience, visit func(string, run.Message)) (bool, error) {
 	for _, m := range slices.Backward(h.history) {
 		visit("", m)

@@ -40,16 +40,20 @@ func (n *notes) zone() *time.Location {
 }
 
 func (n *notes) Add(ctx context.Context, file workspace.Path, text string) error {
-	w, err := n.Roots.Open(n.task.Agent)
+	view, err := n.Roots.View(n.task)
 	if err != nil {
 		return err
 	}
-	return w.Append(ctx, file, func(content []byte) ([]byte, error) { return encodeNote(string(file), content, text) })
+	sources, err := n.task.Guard.Untrusted(ctx)
+	if err != nil {
+		return err
+	}
+	return view.AppendNote(ctx, file, func(content []byte) ([]byte, error) { return encodeNote(string(file), content, text, sources) })
 }
 
 // encodeNote formats a note as a list item to append to content, in that file's encoding and with
-// its line endings.
-func encodeNote(name string, content []byte, note string) ([]byte, error) {
+// its line endings. If there are untrusted sources, each line names them.
+func encodeNote(name string, content []byte, note string, sources []string) ([]byte, error) {
 	old, err := plaintext.Decode(name, content)
 	if err != nil {
 		return nil, err
@@ -59,6 +63,9 @@ func encodeNote(name string, content []byte, note string) ([]byte, error) {
 		note = "- " + strings.ReplaceAll(note, "\n", "\n  ")
 	}
 	note += "\n"
+	if len(sources) > 0 {
+		note = audience.Quote(note, "", sources)
+	}
 	if old != "" && !strings.HasSuffix(old, "\n") {
 		note = "\n" + note
 	}

@@ -59,7 +59,7 @@ func readPromptFiles(w *watchList, roots workspace.Roots, a run.Agent, key promp
 		}
 		p := promptFile{Finding: Finding{Path: name}}
 		text, err := readFor(roots, a, key.who, name)
-		text = strings.TrimSpace(text)
+		text, hasQuotes := audience.ShowQuotes(strings.TrimSpace(text))
 		switch limit := min(room, maxPromptFileBytes); {
 		case err != nil:
 			p.Problem = skippedMessage(name, w.noteError(err))
@@ -70,7 +70,10 @@ func readPromptFiles(w *watchList, roots workspace.Roots, a run.Agent, key promp
 		default:
 			p.Problem = fmt.Sprintf("%s is cut from %d bytes to %d: a file may have %d KiB and all together %d KiB, so move some of it to a skill or to %s/",
 				name, len(text), limit, maxPromptFileBytes>>10, maxPromptBytes>>10, audience.Owner.NotesDir())
-			text = keepHeadAndTail(text, limit)
+			text = keepHeadAndTail(text, limit, hasQuotes)
+		}
+		if hasQuotes && text != "" {
+			text = audience.QuotesExplained + "\n" + text
 		}
 		room -= len(text)
 		if text != "" {
@@ -124,10 +127,11 @@ func readText(w workspace.Workspace, at workspace.Path) (string, error) {
 }
 
 // keepHeadAndTail shortens a text to its start and its end, where the latest notes are. It cuts
-// between words, because the leak check would miss half of a credential.
-func keepHeadAndTail(text string, limit int) string {
+// between words, because the leak check would miss half of a credential. With wholeLines it cuts between
+// lines, because half of a quoted line would pass for an instruction.
+func keepHeadAndTail(text string, limit int, wholeLines bool) string {
 	const mark = "\n[… cut here: read the file for the rest …]\n"
 	limit -= len(mark)
-	inWord := func(r rune) bool { return r < unicode.MaxASCII && !unicode.IsSpace(r) }
+	inWord := func(r rune) bool { return r < unicode.MaxASCII && !unicode.IsSpace(r) || wholeLines && r != '\n' }
 	return strings.TrimRightFunc(run.Head(text, limit*3/4), inWord) + mark + strings.TrimLeftFunc(run.Tail(text, limit/4), inWord)
 }

@@ -83,7 +83,7 @@ func (s *server) agentTool(t serverTool) tool.Tool {
 			return tool.Plan{}, fmt.Errorf("the input is over the limit of %d KiB: send it in parts", maxInputBytes>>10)
 		}
 		return tool.Plan{
-			Intent: run.Intent{Action: run.ActionCallTool, Tool: t.Name, Summary: t.Name + " " + string(arguments)},
+			Intent: run.Intent{Action: run.ActionCallTool, Tool: t.Name, Source: "MCP server " + s.name, Summary: t.Name + " " + string(arguments)},
 			Do:     func(ctx context.Context) (string, error) { return s.call(ctx, t.originalName, arguments) },
 		}, nil
 	}}

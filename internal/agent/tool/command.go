@@ -11,28 +11,32 @@ import (
 )
 
 var runCommand = toolSpec("run_command",
-	"Run a line with sh in the workspace. It has no input, and what it leaves running is ended. It may need a person's approval.",
+	"Run a line with sh in the workspace. It has no input, and what it leaves running is ended.",
 	required("command", "string", ""),
-	optional("timeout_seconds", "integer", "120 by default"))
+	optional("timeout_seconds", "integer", "120 by default"),
+	optional("unlock", "string", "a protected path that it needs; a person is asked"))
 
 type commandInput struct {
 	Command string     `json:"command"`
 	Timeout lenientInt `json:"timeout_seconds"`
+	Unlock  string     `json:"unlock"`
 }
 
 // Shell is a workspace.Shell, or one that is reached through the bridge.
 type Shell interface {
 	Check(line string) error
-	Run(ctx context.Context, line string, timeout time.Duration) (workspace.Output, error)
+	Run(ctx context.Context, i run.Intent, timeout time.Duration) (workspace.Output, error)
 }
 
 // Command returns the tool that runs shell lines.
 func Command(shell Shell) Tool {
 	return newTool(runCommand, false, func(in commandInput) (Plan, error) {
+		intent := run.CommandIntent(in.Command, in.Unlock)
+		intent.Tool = runCommand().Name
 		return Plan{
-			Intent: run.Intent{Action: run.ActionRunShell, Command: in.Command, Summary: in.Command},
+			Intent: intent,
 			Do: func(ctx context.Context) (string, error) {
-				out, err := shell.Run(ctx, in.Command, run.DurationOf(float64(in.Timeout), time.Second))
+				out, err := shell.Run(ctx, intent, run.DurationOf(float64(in.Timeout), time.Second))
 				switch {
 				case err != nil:
 					return "", err

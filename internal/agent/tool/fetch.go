@@ -17,6 +17,7 @@ import (
 	"reins/internal/base/plaintext"
 	"reins/internal/core/run"
 	"reins/internal/guard/address"
+	"reins/internal/guard/egress"
 	"reins/internal/host/document"
 	"reins/internal/host/workspace"
 )
@@ -44,8 +45,9 @@ func Fetch(guard address.Guard, userAgent string) Tool {
 		if err != nil {
 			return Plan{}, err
 		}
+		host := egress.CanonicalHost(u.Scheme, u.Host)
 		return Plan{
-			Intent: run.Intent{Action: run.ActionFetchURL, Host: u.Hostname(), Summary: "GET " + u.String()},
+			Intent: run.Intent{Action: run.ActionFetchURL, Host: host, URL: u.String(), Source: "a page of " + host, Summary: "GET " + u.String()},
 			Do:     func(ctx context.Context) (string, error) { return fetch(ctx, guard, u, userAgent, in) },
 		}, nil
 	})

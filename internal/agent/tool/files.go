@@ -6,12 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"reins/internal/base/plaintext"
-	"reins/internal/core/audience"
 	"reins/internal/core/run"
+	"reins/internal/guard/leak"
 	"reins/internal/host/workspace"
 )
 
@@ -38,12 +37,13 @@ var (
 		optional("glob", "string", "file names, such as *.go"))
 )
 
-// Folder is a workspace.Workspace, or one that is reached through the bridge.
+// Folder is a workspace.View, or one that is reached through the bridge.
 type Folder interface {
 	Resolve(name string) (workspace.Path, error)
 	Read(workspace.Path) ([]byte, error)
 	ReadText(p workspace.Path, encoding string) (plaintext.Text, error)
-	WriteText(p workspace.Path, content string, format plaintext.Format) (plaintext.Text, error)
+	ReadRedacted(ctx context.Context, p workspace.Path, encoding string) (plaintext.Text, error)
+	WriteText(ctx context.Context, p workspace.Path, content string, format plaintext.Format) (plaintext.Text, error)
 	List(ctx context.Context, dir workspace.Path, recursive bool) (entries []workspace.Entry, more bool, err error)
 	Search(ctx context.Context, dir workspace.Path, q workspace.Query) (matches []workspace.Match, more bool, err error)
 }
@@ -115,8 +115,8 @@ type writeInput struct {
 
 func (f fileTools) write(in writeInput) (Plan, error) {
 	verb := "write" + describeFormat(in.Format)
-	return f.planOnPath(in.Path, run.ActionApplyPatch, verb, in.Content, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
-		text, err := w.WriteText(p, in.Content, in.Format)
+	return f.planOnPath(in.Path, run.ActionApplyPatch, verb, in.Content, func(ctx context.Context, w Folder, p workspace.Path) (string, error) {
+		text, err := w.WriteText(ctx, p, in.Content, in.Format)
 		var saved plaintext.Format
 		if text.Encoding != plaintext.UTF8 {
 			saved.Encoding = text.Encoding
@@ -124,8 +124,16 @@ func (f fileTools) write(in writeInput) (Plan, error) {
 		if text.LineEnding() == "\r\n" {
 			saved.LineEndings = plaintext.CRLF
 		}
-		return fmt.Sprintf("Wrote %d bytes to %s%s.", len(in.Content), p, describeFormat(saved)), err
+		return fmt.Sprintf("Wrote %d bytes to %s%s.", len(in.Content), p, describeFormat(saved)) + markerNote(in.Content), err
 	})
+}
+
+// markerNote keeps a model from thinking that it has written a redaction marker over a value.
+func markerNote(written string) string {
+	if leak.HasMarker(written) {
+		return " The file keeps the real value of each redaction marker."
+	}
+	return ""
 }
 
 // describeFormat returns a format's fields in brackets after a space, or "" if it has none.
@@ -154,8 +162,11 @@ func (f fileTools) edit(in editInput) (Plan, error) {
 	}
 	detail += in.Old + "\n\nwith:\n" + in.New
 	verb := "edit" + describeFormat(plaintext.Format{Encoding: in.Encoding})
-	plan, err := f.planOnPath(in.Path, run.ActionApplyPatch, verb, detail, func(_ context.Context, w Folder, p workspace.Path) (string, error) {
+	plan, err := f.planOnPath(in.Path, run.ActionApplyPatch, verb, detail, func(ctx context.Context, w Folder, p workspace.Path) (string, error) {
 		file, err := w.ReadText(p, in.Encoding)
+		if err == nil && leak.HasMarker(in.Old+in.New) { // the model has copied the file as it saw it
+			file, err = w.ReadRedacted(ctx, p, in.Encoding)
+		}
 		if err != nil {
 			return "", err
 		}
@@ -172,8 +183,8 @@ func (f fileTools) edit(in editInput) (Plan, error) {
 		case len(text)+n*(len(in.New)-len(in.Old)) > workspace.MaxFileBytes:
 			return "", fmt.Errorf("%s would be over the limit of %d MiB", p, workspace.MaxFileBytes>>20)
 		}
-		_, err = w.WriteText(p, strings.ReplaceAll(text, in.Old, in.New), plaintext.Format{Encoding: file.Encoding, LineEndings: plaintext.Exact})
-		return fmt.Sprintf("Replaced %d in %s.", n, p), err
+		_, err = w.WriteText(ctx, p, strings.ReplaceAll(text, in.Old, in.New), plaintext.Format{Encoding: file.Encoding, LineEndings: plaintext.Exact})
+		return fmt.Sprintf("Replaced %d in %s.", n, p) + markerNote(in.New), err
 	})
 	plan.Intent.Reads = true
 	return plan, err
@@ -286,18 +297,4 @@ func Delete(remove func(workspace.Path) error) Tool {
 			},
 		}, nil
 	})
-}
-
-// FilterForAudience returns a folder whose listings leave out the paths that are hidden from an audience. The
-// guard cannot do this, because it sees only the listed folder and not its entries.
-func FilterForAudience(who audience.Audience, f Folder) Folder { return filteredFolder{f, who} }
-
-type filteredFolder struct {
-	Folder
-	who audience.Audience
-}
-
-func (f filteredFolder) List(ctx context.Context, dir workspace.Path, recursive bool) ([]workspace.Entry, bool, error) {
-	entries, more, err := f.Folder.List(ctx, dir, recursive)
-	return slices.DeleteFunc(entries, func(e workspace.Entry) bool { return f.who.Hides(string(e.Path)) }), more, err
 }

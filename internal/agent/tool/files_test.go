@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,12 +24,23 @@ func plan(t *testing.T, call string) (p Plan, dir string, err error) {
 			t.Fatal(err)
 		}
 	}
-	open := func() (Folder, error) { return workspace.Workspace(dir), nil }
+	open := func() (Folder, error) {
+		roots := workspace.Roots{Homes: filepath.Join(filepath.Dir(dir), "homes")}
+		return roots.View(run.Task{Agent: run.Agent{Workspace: dir}, Guard: untracked{}})
+	}
 	tools := Files(open, func(folder run.Intent, file string) bool { return file == folder.Path || file != "src/closed" })
 	name, input, _ := strings.Cut(call, " ")
 	p, err = tools[slices.IndexFunc(tools, func(tool Tool) bool { return tool.Name == name })].Plan([]byte(input))
 	return p, dir, err
 }
+
+// untracked is a guard that takes no snapshots.
+type untracked struct{ run.Guard }
+
+func (untracked) TrackWrite(_ context.Context, _ run.FileWrite, write func() error) error {
+	return write()
+}
+func (untracked) RestoreSecrets(text string, _ func() string) (string, error) { return text, nil }
 
 func TestFileTools(t *testing.T) {
 	t.Parallel()

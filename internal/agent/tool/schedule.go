@@ -26,7 +26,8 @@ var (
 		optional("at", "string", "once: 10m, 17:30 or 2027-01-31 09:00"),
 		optional("every", "string", "such as 2h"),
 		optional("cron", "string", "5 fields"),
-		optional("timezone", "string", "IANA; default: the user's"))
+		optional("timezone", "string", "IANA; default: the user's"),
+		optional("hosts", "string", "the sites that it needs, with commas; a person is asked now, and not each time"))
 	endSchedule = toolSpec("end_schedule", "Stop the schedule that started this run, once it has served its purpose.")
 )
 
@@ -39,6 +40,7 @@ type scheduleInput struct {
 	Every    string        `json:"every"`
 	Cron     string        `json:"cron"`
 	Timezone string        `json:"timezone"`
+	Hosts    lenientList   `json:"hosts"`
 }
 
 // Scheduler stores schedules. Draft and Revise return what Add and Update would store, without
@@ -72,8 +74,8 @@ func EndSchedule(scheduleID string, scheduler Scheduler) Tool {
 
 // Schedule returns the tool with which a run manages its sender's schedules. ctx is the run's
 // context.
-func Schedule(ctx context.Context, r run.Run, scheduler Scheduler) Tool {
-	p := schedulePlanner{r, scheduler}
+func Schedule(ctx context.Context, task run.Task, scheduler Scheduler) Tool {
+	p := schedulePlanner{task.Run, task.Guard, scheduler}
 	return newTool(schedule, false, func(in scheduleInput) (Plan, error) {
 		in.Action = strings.ToLower(in.Action)
 		switch in.Action {
@@ -90,6 +92,7 @@ func Schedule(ctx context.Context, r run.Run, scheduler Scheduler) Tool {
 
 type schedulePlanner struct {
 	run       run.Run
+	guard     run.Guard
 	scheduler Scheduler
 }
 
@@ -135,13 +138,18 @@ func (in scheduleInput) intent(s run.Schedule, allowByDefault bool) run.Intent {
 		when = fmt.Sprintf("once, %s (%s)", in.At, s.Timezone)
 	}
 	summary := fmt.Sprintf("%s schedule %q: %s\n\n%s", in.Action, s.Name, when, s.Message)
-	return run.Intent{Action: run.ActionSchedule, AllowByDefault: allowByDefault, Summary: summary}
+	i := run.Intent{Action: run.ActionSchedule, AllowByDefault: allowByDefault, Summary: summary}
+	if len(s.Hosts) > 0 && (in.Action == "add" || in.Action == "edit" && (in.Message != "" || in.Hosts != nil)) {
+		i.AlwaysAsk = "Its runs will reach these hosts unasked: " + strings.Join(s.Hosts, ", ") + "."
+		i.Summary += "\n\nhosts: " + strings.Join(s.Hosts, ", ")
+	}
+	return i
 }
 
 func (p schedulePlanner) add(in scheduleInput) (Plan, error) {
 	r := p.run
 	s := run.Schedule{
-		Agent: r.Agent, Name: in.Name, Message: in.Message, Deliver: true, DeleteAfterRun: true,
+		Agent: r.Agent, Name: in.Name, Message: in.Message, Deliver: true, DeleteAfterRun: true, Hosts: in.Hosts, AgentWrote: true,
 		Creator: run.Creator{Sender: r.From, Channel: r.Route.Channel, Session: r.SessionKey},
 	}
 	if err := p.scheduler.Retime(&s, in.Cron, in.Every, in.At, in.Timezone); err != nil {
@@ -157,6 +165,11 @@ func (p schedulePlanner) add(in scheduleInput) (Plan, error) {
 	}
 	draft, err := p.scheduler.Draft(s)
 	return Plan{Intent: in.intent(draft, !s.Repeats()), Do: func(ctx context.Context) (string, error) {
+		sources, err := p.guard.Untrusted(ctx)
+		if err != nil {
+			return "", err
+		}
+		s.Untrusted = sources
 		added, err := p.scheduler.Add(ctx, s)
 		return "Added " + scheduleLine(added), err
 	}}, err
@@ -176,13 +189,24 @@ func (p schedulePlanner) change(ctx context.Context, in scheduleInput) (Plan, er
 			return "Removed.", p.scheduler.Remove(ctx, current.ID)
 		}}, nil
 	}
+	sources, err := p.guard.Untrusted(ctx)
+	if err != nil {
+		return Plan{}, err
+	}
 	edit := func(s *run.Schedule) error {
 		if in.Action != "edit" {
 			s.Paused = in.Action == "pause"
 			return nil
 		}
 		s.Name = cmp.Or(in.Name, s.Name)
-		s.Message = cmp.Or(in.Message, s.Message)
+		if in.Message != "" {
+			s.Message = in.Message
+			s.AgentWrote = true
+			s.Untrusted = run.AddDistinct(s.Untrusted, run.MaxSources, sources...)
+		}
+		if in.Hosts != nil {
+			s.Hosts = in.Hosts
+		}
 		return p.scheduler.Retime(s, in.Cron, in.Every, in.At, in.Timezone)
 	}
 	draft, err := p.scheduler.Revise(current, edit)

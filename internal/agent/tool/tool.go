@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/tidwall/gjson"
@@ -108,5 +109,15 @@ type lenientString string
 
 func (s *lenientString) UnmarshalJSON(data []byte) error {
 	*s = lenientString(gjson.ParseBytes(data).String())
+	return nil
+}
+
+// lenientList is a list of words that may also be written as one string, with commas.
+type lenientList []string
+
+func (l *lenientList) UnmarshalJSON(data []byte) error {
+	for _, item := range gjson.ParseBytes(data).Array() {
+		*l = append(*l, strings.Fields(strings.ReplaceAll(item.String(), ",", " "))...)
+	}
 	return nil
 }

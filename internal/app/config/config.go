@@ -105,11 +105,6 @@ type Approvals struct {
 	Timeout run.Duration `json:"timeout"`
 }
 
-// Fetch says whether fetch_url may reach this machine and private networks.
-type Fetch struct {
-	AllowPrivate bool `json:"allow_private"`
-}
-
 // Bridge gives the bridge a fixed address, for agents that Reins does not start and so cannot tell
 // the address.
 type Bridge struct {
@@ -234,6 +229,9 @@ func (c *Config) resolvePaths(s Source) (err error) {
 		if len(argv) > 0 && strings.Contains(argv[0], "/") {
 			resolve("checks."+name, &argv[0])
 		}
+	}
+	if c.Fetch.CAFile != "" {
+		resolve("fetch.ca_file", &c.Fetch.CAFile)
 	}
 	if c.Webhooks.CAFile != "" {
 		resolve("webhooks.ca_file", &c.Webhooks.CAFile)

@@ -18,7 +18,8 @@ var (
 // Secrets lists the credentials in the config, for the leak check. An entry of an agent's env, or a
 // ${NAME} variable, counts as a credential if its name suggests one.
 func (c *Config) Secrets() []string {
-	secrets := slices.Concat(secretsInURL(c.Database), secretsInURL(c.Search.BaseURL), []string{c.Auth.Token, c.SecretKey, c.Search.APIKey})
+	secrets := slices.Concat(secretsInURL(c.Database), secretsInURL(c.Search.BaseURL), secretsInURL(c.Fetch.Proxy),
+		[]string{c.Auth.Token, c.SecretKey, c.Search.APIKey})
 	for _, p := range c.Providers {
 		secrets = append(append(secrets, p.APIKey), secretsInURL(p.BaseURL)...)
 	}
@@ -30,6 +31,9 @@ func (c *Config) Secrets() []string {
 	}
 	for _, a := range c.Agents {
 		secrets = append(append(secrets, a.Token), secretsInEnv(a.Env)...)
+		for _, s := range a.Secrets {
+			secrets = append(secrets, s.Value)
+		}
 		for _, server := range a.MCP {
 			secrets = append(secrets, secretsInServer(server)...)
 		}

@@ -45,6 +45,9 @@ func (d Dir) Has(name string) bool {
 // Workspaces returns the folder that holds agents' default workspaces.
 func (d Dir) Workspaces() string { return d.Path("workspaces") }
 
+// Homes returns the folder that holds agents' homes and temp folders.
+func (d Dir) Homes() string { return d.Path("homes") }
+
 // Processes returns the folder that holds job agents' pid files.
 func (d Dir) Processes() string { return d.Path("processes") }
 

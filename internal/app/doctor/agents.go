@@ -19,6 +19,7 @@ import (
 	"reins/internal/agent/mcp"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
+	"reins/internal/guard"
 	"reins/internal/host/sandbox"
 	"reins/internal/host/workspace"
 	"reins/internal/model"
@@ -147,6 +148,9 @@ func (e Environment) checkLocal(ctx context.Context, a run.Agent, r *Recorder) {
 	if len(a.Command) > 0 {
 		_, err := sandbox.Command{Argv: a.Command, Env: a.Env}.Find(dir)
 		r.faultIf(cmp.Or(err, e.Roots.Shell(a).Profile.Check()))
+	}
+	if why := guard.CommandsAsk(a, a.Policy); why != "" && a.Capabilities.Workspace && !a.Capabilities.NeverAsks && !a.Sandbox.Off && !a.Sandbox.Network {
+		r.warnf("each command that no rule covers asks a person. %s", why)
 	}
 	if u, err := url.Parse(a.URL); err == nil && a.URL != "" {
 		if conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80"))); err != nil {

@@ -32,7 +32,10 @@ func (e *Engine) Delegate(ctx context.Context, task run.Task, subtask run.Subtas
 			})
 		})
 	}
-	return r, err
+	if err != nil {
+		return r, err
+	}
+	return r, task.Guard.NoteUntrusted(ctx, r.Untrusted()) // the answer may repeat what the subtask read
 }
 
 func (e *Engine) submitSubtask(ctx context.Context, task run.Task, subtask run.Subtask, identity store.Identity) (run.Run, error) {
@@ -50,12 +53,16 @@ func (e *Engine) submitSubtask(ctx context.Context, task run.Task, subtask run.S
 	if err != nil {
 		return run.Run{}, err
 	}
+	sources, err := task.Guard.Untrusted(ctx)
+	if err != nil {
+		return run.Run{}, err
+	}
 	parent.Audience = string(audience.Of(task.Run))
 	// The subtask's reply goes to its parent, but its approval requests go to the parent's chat.
 	route := task.Run.Route
 	r, _, err := e.Submit(ctx, Request{
 		Identity: identity, Agent: agent.ID, SpawnedBy: task.Run.SessionKey, Message: subtask.Message, From: task.Run.From,
-		Options: run.Options{Parent: parent, Timeout: task.Timeout()},
+		Options: run.Options{Parent: parent, Timeout: task.Timeout(), Untrusted: sources, Hosts: task.Run.Options.Hosts, AgentWrote: true},
 		Channel: string(route.Channel), Route: session.RouteRequest{To: route.To, Account: route.Account, Thread: route.Thread},
 	})
 	return r, err

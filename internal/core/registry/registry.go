@@ -260,8 +260,8 @@ func (r *Registry) save(ctx context.Context, a run.Agent) (Entry, error) {
 	runtimes := r.current.Load().declared.Runtimes
 	a, _, _ = runtimes.Resolve(a) // Check reports an unknown runtime
 	// Whoever holds a token must not be able to run programs of their choice on this machine.
-	if a.Capabilities.Program && a.Runner == "" || a.Command != nil || a.Env != nil || a.MCP != nil || a.Skills != nil || a.URL != "" || a.Token != "" {
-		return Entry{}, run.Errorf(run.CodeInvalid, "an agent that is a program, and command, env, mcp, skills, url and token, can come only from the config file: declare the agent there")
+	if a.Capabilities.Program && a.Runner == "" || a.Command != nil || a.Env != nil || a.Secrets != nil || a.MCP != nil || a.Skills != nil || a.URL != "" || a.Token != "" {
+		return Entry{}, run.Errorf(run.CodeInvalid, "an agent that is a program, and command, env, secrets, mcp, skills, url and token, can come only from the config file: declare the agent there")
 	}
 	if _, err := runtimes.Check(a); err != nil {
 		if _, ok := errors.AsType[*run.FieldError](err); ok {

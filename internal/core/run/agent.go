@@ -35,6 +35,8 @@ type Agent struct {
 	Sandbox        Sandbox `json:"sandbox,omitzero"`
 	// Env is added to the environment of the agent's commands.
 	Env map[string]string `json:"env,omitempty"`
+	// Secrets are the credentials that the agent's processes can use, by the name of their variable.
+	Secrets map[string]Secret `json:"secrets,omitempty"`
 	// These are for the built-in agent. Skills lists folders of skills beside the workspace's own.
 	MCP    map[string]MCPServer `json:"mcp,omitempty"`
 	Skills []string             `json:"skills,omitempty"`
@@ -110,6 +112,8 @@ type Budget struct {
 	AllowanceUSD *float64 `json:"-"`
 	// ShareUSD is the run's share of its parent's budget.
 	ShareUSD *float64 `json:"-"`
+	// ExtraUSD is what a person has let the run spend beyond USD.
+	ExtraUSD float64 `json:"-"`
 }
 
 // OrDefault fills in the fields that are not set.
@@ -123,6 +127,7 @@ func (b Budget) OrDefault() Budget {
 
 		AllowanceUSD: b.AllowanceUSD,
 		ShareUSD:     b.ShareUSD,
+		ExtraUSD:     b.ExtraUSD,
 	}
 }
 

@@ -18,6 +18,8 @@ type Capabilities struct {
 	// Program is set if the agent is an outside program that Reins supervises. Such an agent always
 	// has tools, so guests cannot use it, and only a config file can declare it.
 	Program bool
+	// NeverAsks is set if that program acts without asking Reins, so that only the sandbox can bind it.
+	NeverAsks bool
 	// NeedsModel is set if Reins calls one of this gateway's models for each run.
 	NeedsModel bool
 	// ReadsTranscript is set if the agent finds a session's earlier turns by itself.

@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -12,9 +13,9 @@ type Guard interface {
 	// It asks a person where policy says so. key identifies the step within the run, so that a
 	// repeat after a crash finds the same approval.
 	Authorize(ctx context.Context, key string, i Intent) error
-	// RequireApproval is Authorize, but asks a person even where policy allows the intent. by is
-	// who decided.
-	RequireApproval(ctx context.Context, key string, i Intent) (by string, err error)
+	// RequireApproval is Authorize, but asks a person even where policy allows the intent. The
+	// approval says who decided, even if that was a denial.
+	RequireApproval(ctx context.Context, key string, i Intent) (Approval, error)
 	// Evaluate returns policy's decision on an intent, and asks nobody.
 	Evaluate(ctx context.Context, i Intent) (effect Effect, reason string, err error)
 	// Covers reports whether an intent that was authorized for a folder extends to a file in it. It
@@ -22,6 +23,24 @@ type Guard interface {
 	// folder. The answer is not audited.
 	Covers(folder Intent, file string) bool
 
+	// Confine takes a snapshot for a process, and returns what the guard adds to its sandbox.
+	Confine(context.Context, Process) (*Confinement, error)
+	// TrackWrite calls write, and records the change so that it can be undone.
+	TrackWrite(ctx context.Context, w FileWrite, write func() error) error
+	// RestoreSecrets replaces each redaction marker in a file's new text with the value that it stands
+	// for in the original.
+	RestoreSecrets(rewritten string, original func() string) (string, error)
+
+	// Untrusted returns the sources of the untrusted content that has reached the run.
+	Untrusted(context.Context) ([]string, error)
+	// NoteUntrusted marks the run. urls, which the model did not choose, can then be fetched unasked.
+	NoteUntrusted(ctx context.Context, sources []string, urls ...string) error
+	// MergeReport adds what a runner's guard saw of the run.
+	MergeReport(context.Context, GuardReport) error
+
+	// CheckTurns returns an Error with CodeBudgetExceeded if the run may take no further turn. It may
+	// first ask a person.
+	CheckTurns(ctx context.Context, taken int) error
 	// ReserveAllowance reserves, from the agent's daily budget, all that a run on a runner may
 	// spend. It waits while other runs have reserved the rest. The reservation survives a restart,
 	// and each RemoteUsage reduces it. The caller must release what is left with Charge.
@@ -32,6 +51,9 @@ type Guard interface {
 	Sanitize(ctx context.Context, text string) (string, error)
 	ModelGate
 }
+
+// ErrWithdrawn is the cause with which to end a question that has lost its purpose unanswered.
+var ErrWithdrawn error = &Error{Code: CodeDenied, Message: "nobody had approved this when the run ended"}
 
 // ModelGate is the part of a Guard that every request to a model passes.
 type ModelGate interface {
@@ -48,9 +70,14 @@ type Intent struct {
 	Action  Action
 	Tool    string
 	Command string // a shell line
-	Path    string // resolved, and relative to the workspace
+	Path    string // resolved, as workspace.View names it
 	Host    string
+	URL     string // of a page to fetch
 	Target  string // an agent, or a chat as channel:id
+	// Source, if set, names the untrusted content that the action brings in.
+	Source string
+	// Unlock is a protected path that a command asks to have opened to it.
+	Unlock string
 	// Summary describes the whole action. Only approvers see it.
 	Summary string
 	// Hash is an outside agent's own digest of its request. Otherwise the guard
@@ -62,16 +89,27 @@ type Intent struct {
 	// AllowByDefault allows the intent unless a rule, or a default that the user set, says
 	// otherwise.
 	AllowByDefault bool
-	// AskByDefault is set if the agent itself asked for permission. Only a rule, or a default that
-	// the user set, then allows the intent.
-	AskByDefault bool
-	// Evaluated is set if a runner has already applied policy, using details that never leave the
-	// runner.
-	Evaluated bool
+	// AlwaysAsk, if set, is why the intent needs a person even where policy allows it.
+	AlwaysAsk string
+	// Sandboxed is set if the agent's own program carries out the action, inside its sandbox.
+	Sandboxed bool
+	// Question is set if a runner has already applied policy, using details that never leave the
+	// runner. GrantHash then identifies what a lasting approval covers.
+	Question  *Question
+	GrantHash string
 	// Root, if set, is the workspace in which a command runs, and Dir its folder there.
 	Root, Dir string
 	// ExpiresAt, if set, is when the agent stops waiting for a person.
 	ExpiresAt time.Time
+}
+
+// CommandIntent returns the intent to run a shell line. unlock, if set, is a protected path that it needs.
+func CommandIntent(line, unlock string) Intent {
+	i := Intent{Action: ActionRunShell, Command: line, Unlock: unlock, Summary: line}
+	if unlock != "" {
+		i.Summary = fmt.Sprintf("with access to %q:\n%s", unlock, line)
+	}
+	return i
 }
 
 // Call is a model call that is about to be made.

@@ -118,6 +118,8 @@ type Options struct {
 	Untrusted []string `json:"untrusted,omitempty"`
 	// Hosts were granted with the run's schedule. They count as approved for the run.
 	Hosts []string `json:"hosts,omitempty"`
+	// AgentWrote is set if an agent wrote the message, or may have.
+	AgentWrote bool `json:"agent_wrote,omitempty"`
 	// Attended is set if a person follows the run, and can answer a question about its budget.
 	Attended bool `json:"attended,omitempty"`
 	// RemoteSettings is set only in a runner's ledger.

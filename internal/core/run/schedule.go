@@ -42,6 +42,8 @@ type Schedule struct {
 	Hosts []string `json:"hosts,omitempty"`
 	// Untrusted names the untrusted content that the agent had read when it made or changed the schedule.
 	Untrusted []string `json:"untrusted,omitempty"`
+	// AgentWrote is set if an agent wrote the message.
+	AgentWrote bool `json:"agent_wrote,omitempty"`
 
 	Creator Creator `json:"maker,omitzero"`
 	// Heartbeat is set for the schedule that is derived from its agent's heartbeat setting.

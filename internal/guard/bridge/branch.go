@@ -6,13 +6,14 @@ import (
 	"reins/internal/wire/bridgeapi"
 )
 
-// agent returns the lease's agent. Once the agent has begun a branch, its workspace is the branch's
+// currentTask returns the lease's task. Once the agent has begun a branch, its workspace is the branch's
 // tree.
-func (l *Lease) agent() run.Agent {
+func (l *Lease) currentTask() run.Task {
+	task := l.task
 	if work := l.Work(); work != nil {
-		return work.Agent
+		task.Agent = work.Agent
 	}
-	return l.task.Agent
+	return task
 }
 
 // Work returns the branch that the agent has begun, or nil. The caller that opened the lease must

@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -97,13 +98,13 @@ type Lease struct {
 	gate      *batchGate
 	active    sync.WaitGroup
 	reasoning keptReasoning
+	calls     atomic.Int64
 
 	// treeMu is read-locked by the workspace routes and write-locked by the branch routes.
 	treeMu sync.RWMutex
 
 	mu        sync.Mutex
 	lastModel run.ModelRef
-	calls     int
 	refusal   error
 	work      *branch.Work
 }
@@ -216,6 +217,7 @@ func (b *Bridge) routes() http.Handler {
 	route("POST /v1/responses", modelScope, model.Responses, (*request).complete)
 	route("GET /v1/models", modelScope, model.OpenAI, (*request).listModels)
 	route("GET /v1/budget", modelScope, "", (*request).showBudget)
+	route("POST /v1/budget/turns", modelScope, "", (*request).checkTurns)
 	route("POST /agent2/cp-request", policyScope, "", (*request).checkPolicy)
 	route("GET /workspace/file-content", workspaceScope, "", (*request).readFile)
 	route("GET /workspace/list-files", workspaceScope, "", (*request).listFiles)

@@ -70,14 +70,22 @@ func (l *Lease) resolveModel(name string) (*model.Model, error) {
 
 // countTurn enforces budget.turns on a generic program. A job agent counts its own turns.
 func (l *Lease) countTurn() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	limit := l.task.Agent.Budget.OrDefault().Turns
-	l.calls++
-	if l.generic && l.calls > limit {
-		return run.Errorf(run.CodeBudgetExceeded, "the run used its %d turns: ask for less at a time, or raise budget.turns", limit)
+	if !l.generic {
+		return nil
 	}
-	return nil
+	// A question about the budget outlasts the request, whose client may give up and try again.
+	return l.task.Guard.CheckTurns(l.ctx, int(l.calls.Add(1))-1)
+}
+
+// checkTurns tells a job agent whether it may take another turn. That may wait for a person.
+func (r *request) checkTurns() error {
+	var turns bridgeapi.Turns
+	if err := run.Decode(r.body, &turns); err != nil {
+		return err
+	} else if err := r.task.Guard.CheckTurns(r.ctx, turns.Taken); err != nil {
+		return err
+	}
+	return r.writeJSON(turns)
 }
 
 func (r *request) complete() error {

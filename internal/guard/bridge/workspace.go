@@ -33,19 +33,20 @@ func (r *request) writeResult(a answer, err error) error {
 }
 
 // fileOperation does a route's work on a resolved path.
-type fileOperation func(workspace.Workspace, workspace.Path) (answer, error)
+type fileOperation func(workspace.View, workspace.Path) (answer, error)
 
 // withPath resolves name in the workspace and, if policy permits the action there, calls do and sends its answer.
 func (r *request) withPath(name string, action run.Action, tool, detail string, do fileOperation) error {
 	r.treeMu.RLock()
 	defer r.treeMu.RUnlock()
-	resolve := workspace.Workspace.Resolve
+	resolve := workspace.View.Resolve
 	if tool == deleteTool {
-		resolve = workspace.Workspace.ResolveEntry
+		resolve = workspace.View.ResolveEntry
 	}
-	w, p, err := r.bridge.Roots.ResolveAuthorized(r.agent(), name, resolve, func(p workspace.Path) error {
+	task := r.currentTask()
+	w, p, err := r.bridge.Roots.ResolveAuthorized(task, name, resolve, func(p workspace.Path) error {
 		summary := strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)
-		return r.task.Guard.Authorize(r.ctx, run.NewID(), run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary})
+		return r.task.Guard.Authorize(r.ctx, run.NewID(), run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary, Root: task.Agent.Workspace})
 	})
 	if err != nil {
 		return err
@@ -56,12 +57,15 @@ func (r *request) withPath(name string, action run.Action, tool, detail string, 
 func (r *request) query(name string) string { return r.httpReq.URL.Query().Get(name) }
 
 func (r *request) readFile() error {
-	return r.withPath(r.query("path"), run.ActionReadFile, "read_file", "", func(w workspace.Workspace, p workspace.Path) (answer, error) {
+	return r.withPath(r.query("path"), run.ActionReadFile, "read_file", "", func(w workspace.View, p workspace.Path) (answer, error) {
 		if r.query("bytes") == "true" {
 			data, err := w.Read(p)
 			return answer{Data: data}, err
 		}
 		text, err := w.ReadText(p, r.query("encoding"))
+		if err == nil && r.query("redacted") == "true" {
+			text, err = w.ReadRedacted(r.ctx, p, r.query("encoding"))
+		}
 		return answer{Content: &text.Content, Encoding: unusualEncoding(text)}, err
 	})
 }
@@ -74,7 +78,7 @@ func unusualEncoding(text plaintext.Text) string {
 }
 
 func (r *request) listFiles() error {
-	return r.withPath(r.query("path"), run.ActionReadFile, "list_files", "", func(w workspace.Workspace, p workspace.Path) (answer, error) {
+	return r.withPath(r.query("path"), run.ActionReadFile, "list_files", "", func(w workspace.View, p workspace.Path) (answer, error) {
 		entries, more, err := w.List(r.ctx, p, r.query("recursive") == "true")
 		return answer{Entries: append([]workspace.Entry{}, entries...), More: more}, err
 	})
@@ -83,7 +87,7 @@ func (r *request) listFiles() error {
 func (r *request) search() error {
 	const tool = "search_files"
 	pattern := r.query("pattern")
-	return r.withPath(r.query("path"), run.ActionReadFile, tool, pattern, func(w workspace.Workspace, p workspace.Path) (answer, error) {
+	return r.withPath(r.query("path"), run.ActionReadFile, tool, pattern, func(w workspace.View, p workspace.Path) (answer, error) {
 		folder := run.Intent{Action: run.ActionReadFile, Tool: tool, Path: string(p)}
 		readable := func(file workspace.Path) bool { return r.task.Guard.Covers(folder, string(file)) }
 		matches, more, err := w.Search(r.ctx, p, workspace.Query{Pattern: pattern, Glob: r.query("glob"), Readable: readable})
@@ -98,8 +102,8 @@ func (r *request) writeFile() error {
 	} else if req.Path == "" || req.Content == nil {
 		return run.Errorf(run.CodeInvalid, "path and content are required")
 	}
-	return r.withPath(req.Path, run.ActionApplyPatch, "write_file", *req.Content, func(w workspace.Workspace, p workspace.Path) (answer, error) {
-		text, err := w.WriteText(p, *req.Content, req.Format)
+	return r.withPath(req.Path, run.ActionApplyPatch, "write_file", *req.Content, func(w workspace.View, p workspace.Path) (answer, error) {
+		text, err := w.WriteText(r.ctx, p, *req.Content, req.Format)
 		return answer{Written: new(len(*req.Content)), Encoding: unusualEncoding(text)}, err
 	})
 }
@@ -111,8 +115,8 @@ func (r *request) deleteFile() error {
 	} else if req.Path == "" {
 		return run.Errorf(run.CodeInvalid, "path is required")
 	}
-	return r.withPath(req.Path, run.ActionApplyPatch, deleteTool, "", func(w workspace.Workspace, p workspace.Path) (answer, error) {
-		return answer{}, w.Delete(p)
+	return r.withPath(req.Path, run.ActionApplyPatch, deleteTool, "", func(w workspace.View, p workspace.Path) (answer, error) {
+		return answer{}, w.Delete(r.ctx, p)
 	})
 }
 
@@ -123,15 +127,17 @@ func (r *request) runCommand() error {
 	}
 	r.treeMu.RLock()
 	defer r.treeMu.RUnlock()
-	shell := r.bridge.Roots.Shell(r.agent())
+	shell := r.bridge.Roots.RunShell(r.currentTask())
 	if err := shell.Check(req.Command); err != nil {
 		return run.Errorf(run.CodeInvalid, "%v", err)
 	}
-	intent := run.Intent{Action: run.ActionRunShell, Tool: "run_command", Command: req.Command, Summary: req.Command, Root: shell.Profile.Workspace}
+	intent := run.CommandIntent(req.Command, req.Unlock)
+	intent.Tool = "run_command"
+	intent.Root = shell.Profile.Workspace
 	if err := r.task.Guard.Authorize(r.ctx, run.NewID(), intent); err != nil {
 		return err
 	}
-	out, err := shell.Run(r.ctx, req.Command, time.Duration(min(req.Timeout, 1<<20))*time.Second)
+	out, err := shell.Run(r.ctx, intent, time.Duration(min(req.Timeout, 1<<20))*time.Second)
 	if req.Required && err == nil && (out.ExitCode != 0 || out.TimedOut) {
 		r.recordCommandFailure(req.Command, out)
 	}

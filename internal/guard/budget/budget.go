@@ -73,7 +73,8 @@ func Decide(b run.Budget, call run.Call, s run.Spending) (run.Usage, error) {
 func Allowance(b run.Budget, s run.Spending) (run.Usage, error) {
 	b = b.OrDefault()
 	left := max(0, *b.DailyUSD-s.Day.USD)
-	usd := min(*b.USD, *cmp.Or(b.ShareUSD, b.USD), left, run.MaxUSD)
+	limit := *b.USD + b.ExtraUSD
+	usd := min(limit, *cmp.Or(b.ShareUSD, &limit), left, run.MaxUSD)
 	if s.RunReserved.USD > 0 {
 		usd = s.RunReserved.USD
 	} else if usd > 0 && usd > left-s.DayReserved.USD+epsilon {
@@ -97,8 +98,8 @@ func exceededLimit(b run.Budget, u run.Usage, byRun, byDay run.Amount) string {
 	case byRun.Tokens+u.Tokens() > b.Tokens:
 		return fmt.Sprintf("the run's %d tokens, of which %d are used: ask for less at a time, or raise budget.tokens", b.Tokens, byRun.Tokens)
 	case u.CostUSD == 0:
-	case byRun.USD+u.CostUSD > *b.USD+epsilon:
-		return fmt.Sprintf("the run's $%s, of which $%.4f is spent: ask for less at a time, or raise budget.usd", formatUSD(*b.USD), byRun.USD)
+	case byRun.USD+u.CostUSD > *b.USD+b.ExtraUSD+epsilon:
+		return fmt.Sprintf("the run's $%s, of which $%.4f is spent: ask for less at a time, or raise budget.usd", formatUSD(*b.USD+b.ExtraUSD), byRun.USD)
 	case b.ShareUSD != nil && byRun.USD+u.CostUSD > *b.ShareUSD+epsilon:
 		return fmt.Sprintf("the $%.4f that is its share of its parent's budget: hand over less, or raise that agent's budget.usd", *b.ShareUSD)
 	case b.AllowanceUSD != nil && byRun.USD+u.CostUSD > *b.AllowanceUSD+epsilon:

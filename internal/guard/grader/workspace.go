@@ -25,7 +25,9 @@ func (c *workspaceCheck) verify(ctx context.Context, agent run.Agent) error {
 	output := &workspace.HeadTailBuffer{Limit: 4 << 10}
 	c.passed = false
 	c.failure = nil
-	status, err := c.Roots.Shell(agent).Exec(ctx, c.Checks[name], nil, output, output)
+	task := c.task
+	task.Agent = agent
+	status, err := c.Roots.RunShell(task).Exec(ctx, workspace.Job{Argv: c.Checks[name], Stdout: output, Stderr: output})
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)

@@ -116,3 +116,13 @@ func HostProblem(pattern string) string {
 	}
 	return ""
 }
+
+// ExactHostProblem is HostProblem for a pattern that must name hosts with one owner.
+func ExactHostProblem(pattern string) string {
+	name, _ := splitHost(pattern)
+	domain, isWildcard := strings.CutPrefix(name, "*.")
+	if strings.Contains(domain, "*") || isWildcard && !strings.Contains(domain, ".") {
+		return "could be anybody's host: a * may stand only for a subdomain, as in *.example.com"
+	}
+	return HostProblem(pattern)
+}

@@ -13,6 +13,17 @@ func IsFileRule(rule run.Rule) bool {
 	return (rule.Action == run.ActionReadFile || rule.Action == run.ActionApplyPatch) && rule.Effect != run.Allow && rule.Tool == ""
 }
 
+// EvaluatePath returns the verdict on a file of the restricting rules that name a path. It ignores
+// defaults, and allows a file that no such rule matches.
+func EvaluatePath(p run.Policy, r Request) Verdict {
+	return evaluator{p, r}.decide(Verdict{Effect: run.Allow}, func(rule run.Rule) matchLevel {
+		if rule.Action != r.Action || rule.Path == "" || !IsFileRule(rule) {
+			return noMatch
+		}
+		return pathMatchLevel(rule.Path, r.Path)
+	})
+}
+
 // PathFilter quickly rules out most of the paths that some patterns cannot match, so that a large tree
 // need not be matched in full.
 type PathFilter []string

@@ -38,7 +38,7 @@ func unsandboxedGit(dir string, env map[string]string) git {
 func (g git) run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	stderr := &workspace.HeadTailBuffer{Limit: 1024}
 	argv := []string{"git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "commit.gpgSign=false", "-c", "gc.autoDetach=false"}
-	status, err := g.Exec(ctx, append(argv, args...), stdin, stdout, stderr)
+	status, err := g.Exec(ctx, workspace.Job{Argv: append(argv, args...), Stdin: stdin, Stdout: stdout, Stderr: stderr})
 	if err == nil && status != 0 {
 		err = fmt.Errorf("git %s: %s", args[0], cmp.Or(strings.Join(strings.Fields(stderr.String()), " "), fmt.Sprint("exit status ", status)))
 	}

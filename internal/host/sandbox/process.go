@@ -147,8 +147,13 @@ func (p *Process) Stop(grace time.Duration) {
 	select {
 	case <-p.done:
 	case <-time.After(grace):
-		_ = p.keeper.control.CloseWrite()
-		_ = p.keeper.cmd.Process.Signal(syscall.SIGCONT) // a child may have sent the keeper SIGSTOP
-		<-p.done
+		p.Kill()
 	}
+}
+
+// Kill sends SIGKILL to the tree, and returns when Done is closed.
+func (p *Process) Kill() {
+	_ = p.keeper.control.CloseWrite()
+	_ = p.keeper.cmd.Process.Signal(syscall.SIGCONT) // a child may have sent the keeper SIGSTOP
+	<-p.done
 }

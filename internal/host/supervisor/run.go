@@ -39,13 +39,3 @@ func StartTimeout(a run.Agent) time.Duration {
 func CancelGrace(a run.Agent) time.Duration {
 	return cmp.Or(time.Duration(a.CancelGrace), 10*time.Second)
 }
-
-// StartupError returns the run's error for a child that exited before its first response.
-func (c *Child) StartupError() error {
-	return run.Errorf(run.CodeAgentUnavailable, "agent %s exited with status %d as it started: the gateway's log has what it said", c.agent, c.ExitCode())
-}
-
-// CrashError returns the run's error for a child that exited in the middle of a run.
-func (c *Child) CrashError() error {
-	return run.Errorf(run.CodeAgentCrashed, "agent %s exited with status %d during the job: the gateway's log has what it said", c.agent, c.ExitCode())
-}

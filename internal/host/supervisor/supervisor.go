@@ -1,5 +1,5 @@
-// Package supervisor starts agents' programs in the sandbox. It keeps a program running between
-// runs so that it can be reused, and stops it after an idle timeout.
+// Package supervisor starts agents' programs in the sandbox. It keeps a program between runs, paused,
+// so that it can be reused, and stops it after an idle timeout.
 package supervisor
 
 import (
@@ -62,30 +62,6 @@ type Launch struct {
 	Connect, Listen []int
 }
 
-// Child is an agent's running program, including its descendants.
-type Child struct {
-	*sandbox.Process
-	// State is whatever the runtime needs in order to reuse the child, such as its connection.
-	State any
-
-	agent, fingerprint string
-	stderr             *workspace.HeadTailBuffer
-	idleTimer          *time.Timer
-	dismissed          bool // Reins chose to stop it, so its exit is not a failure
-}
-
-// Exited reports whether the child has ended.
-func (c *Child) Exited() bool { return wake.IsClosed(c.Done()) }
-
-// Dismiss stops a child without counting a failure. Release counts any other exit as one.
-func (c *Child) Dismiss(grace time.Duration) {
-	c.dismissed = c.dismissed || !c.Exited()
-	c.Stop(grace)
-}
-
-// Stderr returns the start and the end of the child's standard error.
-func (c *Child) Stderr() string { return strings.TrimSpace(c.stderr.String()) }
-
 // Reap kills the children that an earlier Reins process left running.
 func (s *Supervisor) Reap() {
 	files, _ := filepath.Glob(filepath.Join(s.PIDDir, "*.pid"))
@@ -94,37 +70,44 @@ func (s *Supervisor) Reap() {
 	}
 }
 
-// fingerprint summarises the settings that a child is started with. If they change, the child
-// cannot be reused.
-func fingerprint(a run.Agent) string {
-	return string(run.JSON([]any{a.Runtime, a.Command, a.Env, a.Workspace, a.Sandbox, a.Model}))
-}
-
-// TakeIdle returns the agent's idle child, or nil if it has none that was started with its current
-// settings. The caller must Release the child.
-func (s *Supervisor) TakeIdle(a run.Agent) *Child {
+// TakeIdle returns the agent's idle child, confined for a new run. It returns nil if there is none that
+// was started as a new one would be. The caller must Release the child.
+func (s *Supervisor) TakeIdle(ctx context.Context, task run.Task) (*Child, error) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if c := s.idle[a.ID]; c != nil && c.fingerprint != fingerprint(a) {
-		s.stopIdle(c)
-	}
-	c := s.idle[a.ID]
-	delete(s.idle, a.ID)
+	c := s.idle[task.Agent.ID]
+	delete(s.idle, task.Agent.ID)
+	s.mu.Unlock()
 	if c == nil {
-		return nil
+		return nil, nil
 	}
 	c.idleTimer.Stop()
-	if c.Exited() {
-		return nil
+	if c.Exited() || c.settings != settingsOf(task.Agent) {
+		c.stopIdle()
+		return nil, nil
 	}
-	return c
+	shell := s.Roots.RunShell(task)
+	confinement, err := shell.Confine(ctx, c.process)
+	if err != nil {
+		c.stopIdle()
+		return nil, err
+	}
+	if c.confinedAs != describeConfinement(shell, confinement) || c.paused && c.Resume() != nil {
+		c.stopIdle()
+		_, err := confinement.End(ctx)
+		return nil, err
+	}
+	c.paused = false
+	c.begin(task, confinement)
+	return c, nil
 }
 
 // Settings lists the keys that every supervised agent may set.
 func Settings() []string { return []string{"command", "model_map", "start_timeout", "cancel_grace"} }
 
-// Start starts an agent's command. If the agent's latest children failed, Start backs off first.
-func (s *Supervisor) Start(ctx context.Context, a run.Agent, l Launch) (*Child, error) {
+// Start starts the command of a run's agent. If the agent's latest children failed, Start backs off first.
+// The caller must Release the child.
+func (s *Supervisor) Start(ctx context.Context, task run.Task, l Launch) (*Child, error) {
+	a := task.Agent
 	s.mu.Lock()
 	failed := s.failures[a.ID]
 	s.mu.Unlock()
@@ -132,14 +115,15 @@ func (s *Supervisor) Start(ctx context.Context, a run.Agent, l Launch) (*Child, 
 	if err := wake.Sleep(ctx, time.Until(failed.last.Add(delay)), nil); err != nil {
 		return nil, err
 	}
-	c, err := s.start(a, l)
-	if err != nil {
-		return nil, run.Errorf(run.CodeAgentUnavailable, "agent %s could not be started: %v", a.ID, err)
+	c, err := s.start(ctx, task, l)
+	if run.CodeOf(err) == run.CodeInternal && ctx.Err() == nil {
+		err = run.Errorf(run.CodeAgentUnavailable, "agent %s could not be started: %v", a.ID, err)
 	}
-	return c, nil
+	return c, err
 }
 
-func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
+func (s *Supervisor) start(ctx context.Context, task run.Task, l Launch) (*Child, error) {
+	a := task.Agent
 	if err := os.MkdirAll(s.PIDDir, 0o700); err != nil {
 		return nil, err
 	}
@@ -148,28 +132,42 @@ func (s *Supervisor) start(a run.Agent, l Launch) (c *Child, err error) {
 		pairs = append(pairs, "{"+name+"}", text)
 	}
 	fill := strings.NewReplacer(pairs...).Replace
-	shell := s.Roots.Shell(a)
-	shell.Profile.Listen, shell.Profile.Connect = l.Listen, l.Connect
 	argv := slices.Clone(a.Command)
 	for i := range argv {
 		argv[i] = fill(argv[i])
 	}
+	if argv[0] == "reins" { // means the running binary, which need not be on PATH
+		self, err := os.Executable()
+		if err != nil {
+			return nil, err
+		}
+		argv[0] = self
+	}
+	c := &Child{agent: a.ID, settings: settingsOf(a), stderr: &workspace.HeadTailBuffer{Limit: maxStderrBytes}}
+	c.process.Ports = slices.Concat(l.Connect, l.Listen)
+	shell := s.Roots.RunShell(task)
+	confinement, err := shell.Confine(ctx, c.process)
+	if err != nil {
+		return nil, err
+	}
+	c.process.ProxyKey = confinement.ProxyKey
+	c.confinedAs = describeConfinement(shell, confinement)
 	env := map[string]string{}
+	maps.Copy(env, confinement.Env)
 	maps.Copy(env, l.Env)
 	for name, value := range shell.Env {
 		env[name] = fill(value)
 	}
-	if argv[0] == "reins" { // means the running binary, which need not be on PATH
-		argv[0], err = os.Executable()
-		if err != nil {
-			return nil, err
-		}
-	}
-	c = &Child{agent: a.ID, fingerprint: fingerprint(a), stderr: &workspace.HeadTailBuffer{Limit: maxStderrBytes}}
+	shell.Profile.Listen, shell.Profile.Connect = l.Listen, l.Connect
 	c.Process, err = sandbox.Start(sandbox.Command{
 		Argv: argv, Env: env, Stdin: l.Stdin, Stdout: l.Stdout, Stderr: c.stderr, PIDFile: filepath.Join(s.PIDDir, a.ID+"."+run.NewID()+".pid"),
-	}, shell.Profile)
-	return c, err
+	}, shell.ProfileWith(confinement))
+	if err != nil {
+		_, _ = confinement.End(ctx) // nothing has run
+		return nil, err
+	}
+	c.begin(task, confinement)
+	return c, nil
 }
 
 // AbortStart stops and releases a new child that did not become ready. That counts as a failure,
@@ -179,11 +177,15 @@ func (s *Supervisor) AbortStart(ctx context.Context, c *Child) {
 		c.Dismiss(0)
 	}
 	c.Stop(0)
-	s.Release(c)
+	s.Release(ctx, c)
 }
 
-// Release takes a child back after a run. A child that is still running is kept for the next run.
-func (s *Supervisor) Release(c *Child) {
+// Release takes a child back after a run, and has the guard record what it changed. A child that is still
+// running is kept for the next run.
+func (s *Supervisor) Release(ctx context.Context, c *Child) {
+	if err := c.end(ctx); err != nil && ctx.Err() == nil {
+		s.Log.Error("what an agent's program did could not all be recorded", "agent", c.agent, "err", err)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.idle == nil {
@@ -211,7 +213,7 @@ func (s *Supervisor) stopIdle(c *Child) {
 	if s.idle[c.agent] == c {
 		delete(s.idle, c.agent)
 		c.idleTimer.Stop()
-		s.stopping.Go(func() { c.Dismiss(StopGrace) })
+		s.stopping.Go(c.stopIdle)
 	}
 }
 

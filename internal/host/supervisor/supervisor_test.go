@@ -13,6 +13,7 @@ import (
 
 	"reins/internal/core/run"
 	"reins/internal/host/sandbox"
+	"reins/internal/host/workspace"
 )
 
 const childFlag = "--job-agent"
@@ -53,14 +54,14 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 	}
 	// With the sandbox off there is no PID namespace, so the keeper alone must end the tree.
 	settings := run.Agent{ID: "main", Workspace: t.TempDir(), Command: []string{self, childFlag}, Sandbox: run.Sandbox{Off: true}}
-	s := &Supervisor{PIDDir: t.TempDir(), Log: slog.New(slog.DiscardHandler), IdleTimeout: time.Hour}
+	s := &Supervisor{Roots: workspace.Roots{Homes: t.TempDir()}, PIDDir: t.TempDir(), Log: slog.New(slog.DiscardHandler), IdleTimeout: time.Hour}
 	defer s.Close()
 	acquire := func() *Child {
-		if kept := s.TakeIdle(settings); kept != nil {
+		if kept, _ := s.TakeIdle(t.Context(), run.Task{Agent: settings}); kept != nil {
 			return kept
 		}
 		ready, stdout := io.Pipe()
-		c, err := s.Start(t.Context(), settings, Launch{Stdout: stdout})
+		c, err := s.Start(t.Context(), run.Task{Agent: settings}, Launch{Stdout: stdout})
 		if err == nil {
 			_, err = ready.Read(make([]byte, 16))
 		}
@@ -79,12 +80,12 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 	}
 
 	first := acquire()
-	s.Release(first)
+	s.Release(t.Context(), first)
 	if acquire() != first || !treeLives() {
 		t.Error("the agent was not kept between jobs")
 	}
 	s.IdleTimeout = time.Millisecond
-	s.Release(first)
+	s.Release(t.Context(), first)
 	select {
 	case <-first.Done():
 	case <-time.After(time.Minute):
@@ -94,7 +95,7 @@ func TestIdleAgentEndsWithItsTree(t *testing.T) {
 		t.Error("the grandchild has outlived the agent")
 	}
 	second := acquire()
-	s.Release(second)
+	s.Release(t.Context(), second)
 	if second == first {
 		t.Error("the agent was not started anew")
 	}

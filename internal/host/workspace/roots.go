@@ -15,6 +15,8 @@ import (
 type Roots struct {
 	// Default is the parent of the workspaces of agents that configure none.
 	Default string
+	// Homes is the parent of agents' homes and temp folders.
+	Homes string
 	// Hidden are the data folder and the config file.
 	Hidden []string
 }
@@ -31,33 +33,24 @@ func (r Roots) Open(a run.Agent) (Workspace, error) {
 	return r.WorkspaceOf(a), sandbox.Profile{Off: true, Workspace: string(r.WorkspaceOf(a)), Hidden: r.Hidden}.Check()
 }
 
-// ResolveAuthorized resolves a name in an agent's workspace, and returns the path if authorize allows it. A name
-// that cannot be resolved inside the workspace fails with CodeForbidden.
-func (r Roots) ResolveAuthorized(
-	a run.Agent, name string, resolve func(Workspace, string) (Path, error), authorize func(Path) error,
-) (w Workspace, at Path, err error) {
-	w, err = r.Open(a)
-	if err == nil {
-		at, err = resolve(w, name)
-	}
-	if err == nil {
-		if err := authorize(at); err != nil {
-			return w, at, err
-		}
-		_, err = r.Open(a) // check again, because an approval can take minutes
-	}
-	if err != nil {
-		return w, at, run.Errorf(run.CodeForbidden, "%v", err)
-	}
-	return w, at, nil
+// RunShell returns the shell for a run's commands and programs, which its guard confines.
+func (r Roots) RunShell(task run.Task) Shell {
+	s := r.Shell(task.Agent)
+	s.Guard = task.Guard
+	s.Profile.Home, s.Profile.Temp = r.personalFolders(task)
+	return s
 }
 
-// Shell returns the sandbox profile and the environment for an agent's processes.
+// Shell returns the sandbox profile and the environment that an agent's settings give. It is for
+// processes that belong to no run, or that only Reins controls.
 func (r Roots) Shell(a run.Agent) Shell {
-	// The sandbox's temporary home has no git identity, and a commit needs one.
+	// The agent's home has no git identity, and a commit needs one.
 	name := "Reins agent " + a.ID
 	email := a.ID + "@reins.invalid"
 	env := map[string]string{"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email, "GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
+	if a.Timezone != "" {
+		env["TZ"] = a.Timezone
+	}
 	maps.Copy(env, a.Env)
 	return Shell{Env: env, Skills: a.Skills, Profile: sandbox.Profile{
 		Off: a.Sandbox.Off, Workspace: string(r.WorkspaceOf(a)), Read: a.Sandbox.Read, Write: a.Sandbox.Write, Network: a.Sandbox.Network, Hidden: r.Hidden,
@@ -66,6 +59,9 @@ func (r Roots) Shell(a run.Agent) Shell {
 }
 
 var variableName = pattern.Lazy(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// IsVariableName reports whether a shell would accept a name for a variable.
+func IsVariableName(name string) bool { return variableName().MatchString(name) }
 
 // Check validates the paths and env of an agent and of its MCP servers. It refuses paths through which
 // the agent could read the gateway's token and approve its own requests. It does not check that this
@@ -102,7 +98,7 @@ func (r Roots) MCPServerSettings(a run.Agent, name string) run.Agent {
 
 func (r Roots) checkAgent(a run.Agent) error {
 	for name := range a.Env {
-		if !variableName().MatchString(name) {
+		if !IsVariableName(name) {
 			return run.BadField("env", "%.80q is not a variable's name", name)
 		}
 	}

@@ -195,6 +195,15 @@ func (v View) ReadText(p Path, encoding string) (plaintext.Text, error) {
 	return w.ReadText(rel, encoding)
 }
 
+// ReadRedacted is ReadText, with a marker in the place of each credential, as a model sees the file.
+func (v View) ReadRedacted(ctx context.Context, p Path, encoding string) (text plaintext.Text, err error) {
+	text, err = v.ReadText(p, encoding)
+	if err == nil {
+		text.Content, err = v.guard.Sanitize(ctx, text.Content)
+	}
+	return text, err
+}
+
 // List is Workspace.List, without the memory that is private to somebody else.
 func (v View) List(ctx context.Context, dir Path, recursive bool) ([]Entry, bool, error) {
 	w, rel, outer := v.open(dir)

@@ -13,6 +13,8 @@ import (
 	"reins/internal/host/sandbox"
 )
 
+const maxNameBytes = 4096
+
 // Workspace is the absolute path of an agent's folder, which is made on first use.
 type Workspace string
 
@@ -23,7 +25,7 @@ type Path string
 // Resolve returns the Path that a name leads to, or an error if that is outside the workspace. The
 // file need not exist.
 func (w Workspace) Resolve(name string) (Path, error) {
-	if len(name) > 4096 || strings.ContainsRune(name, 0) {
+	if len(name) > maxNameBytes || strings.ContainsRune(name, 0) {
 		return "", errors.New("that is not a usable path")
 	}
 	root, err := sandbox.FollowLinks(string(w))
@@ -43,16 +45,6 @@ func (w Workspace) Resolve(name string) (Path, error) {
 		return "", fmt.Errorf("%s is outside the workspace: use a path inside it", name)
 	}
 	return Path(rel), nil
-}
-
-// ResolveEntry is like Resolve, but does not follow a symbolic link in the last element.
-func (w Workspace) ResolveEntry(name string) (Path, error) {
-	dir, entry := filepath.Split(strings.TrimRight(name, "/"))
-	if !filepath.IsLocal(entry) {
-		return w.Resolve(name)
-	}
-	p, err := w.Resolve(dir)
-	return Path(filepath.Join(string(p), entry)), err
 }
 
 // Make creates the workspace if it is missing.

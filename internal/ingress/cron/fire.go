@@ -148,6 +148,7 @@ func (sch *Scheduler) submit(ctx context.Context, s run.Schedule, key string) (r
 		return r, err
 	}
 	options := run.Options{Schedule: s.ID, Model: s.Model, Thinking: s.Thinking, Timeout: s.Timeout, Hosts: s.Hosts, Untrusted: s.Untrusted}
+	options.AgentWrote = s.AgentWrote || s.Creator.Session != "" || s.Heartbeat // an agent can write its checklist
 	creatorRun := run.Run{SessionKey: s.Creator.Session, Input: run.Input{From: from}}
 	if who := audience.Of(creatorRun); s.Session == "" && who != audience.Owner { // a new session keeps the creator's audience
 		options.Audience = new(string(who))

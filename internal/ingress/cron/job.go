@@ -278,6 +278,7 @@ func PatchJob(s *run.Schedule, patch json.RawMessage, openClaw bool) error {
 	patched.Hours = s.Hours
 	patched.Hosts = s.Hosts
 	patched.Untrusted = s.Untrusted
+	patched.AgentWrote = s.AgentWrote
 	patched.Creator = s.Creator
 	patched.Heartbeat = s.Heartbeat
 	patched.ScheduleState = s.ScheduleState

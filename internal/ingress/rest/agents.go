@@ -59,6 +59,11 @@ func agentView(e registry.Entry) agent {
 	view.Capabilities = client.Capabilities{NeedsModel: c.NeedsModel, Callback: c.Callback, Polls: c.Polls}
 	// Any of these settings may hold a secret that was expanded from a ${VARIABLE}.
 	view.Env = hideValues(view.Env)
+	view.Secrets = maps.Clone(view.Secrets)
+	for name, s := range view.Secrets {
+		s.Value = hidden
+		view.Secrets[name] = s
+	}
 	view.Command = hideArguments(view.Command)
 	if view.Token != "" {
 		view.Token = hidden

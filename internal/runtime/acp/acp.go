@@ -13,10 +13,14 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"reins/internal/base/wake"
 	"reins/internal/core/run"
 	"reins/internal/guard/bridge"
 	"reins/internal/host/supervisor"
 )
+
+// saveSessionTime is how long an agent has, after its turn, to save the session before it is paused.
+const saveSessionTime = 250 * time.Millisecond
 
 // Runtime implements run.Runtime. The engine gives it one run of an agent at a time.
 type Runtime struct {
@@ -62,8 +66,10 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 		// working, may have lost the session, or may mix the rest of this turn into the next.
 		if err != nil || stop != sdk.StopReasonEndTurn {
 			p.child.Dismiss(supervisor.StopGrace)
+		} else if p.capabilities.LoadSession {
+			_ = wake.Sleep(ctx, saveSessionTime, p.child.Done())
 		}
-		r.Supervisor.Release(p.child)
+		r.Supervisor.Release(ctx, p.child)
 	}()
 	ctx, lease := r.Bridge.OpenForProgram(ctx, task, p.key)
 	defer func() { result.Model, _ = lease.End() }()

@@ -14,8 +14,8 @@ import (
 
 // authorizePath resolves a name in the workspace, and returns it if the guard allows the action on
 // it.
-func (t *turn) authorizePath(ctx context.Context, name string, action run.Action, tool, detail string) (workspace.Workspace, workspace.Path, error) {
-	return t.roots.ResolveAuthorized(t.task.Agent, name, workspace.Workspace.Resolve, func(p workspace.Path) error {
+func (t *turn) authorizePath(ctx context.Context, name string, action run.Action, tool, detail string) (workspace.View, workspace.Path, error) {
+	return t.roots.ResolveAuthorized(t.task, name, workspace.View.Resolve, func(p workspace.Path) error {
 		summary := strings.TrimSpace(tool + " " + string(p) + "\n\n" + detail)
 		return t.authorize(ctx, run.Intent{Action: action, Tool: tool, Path: string(p), Summary: summary})
 	})
@@ -53,7 +53,7 @@ func (p *process) WriteTextFile(ctx context.Context, req sdk.WriteTextFileReques
 		if err != nil {
 			return none, err
 		}
-		_, err = w.WriteText(path, req.Content, plaintext.Format{})
+		_, err = w.WriteText(ctx, path, req.Content, plaintext.Format{})
 		return none, err
 	})
 }

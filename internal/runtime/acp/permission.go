@@ -91,7 +91,7 @@ func (t *turn) authorizeIntents(ctx context.Context, intents []run.Intent) error
 // intents translates a tool call for the policy. A call that names files gives one intent per file.
 func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent, err error) {
 	input := gjson.ParseBytes(call.input)
-	i := run.Intent{Action: cmp.Or(actions[call.kind], run.ActionCallTool), Tool: call.name(), AskByDefault: true}
+	i := run.Intent{Action: cmp.Or(actions[call.kind], run.ActionCallTool), Tool: call.name(), Sandboxed: true}
 	i.Summary, err = t.task.Guard.Sanitize(ctx, strings.TrimSpace(call.title+"\n\n"+cmp.Or(call.contentText(), string(call.input))))
 	if err != nil {
 		return nil, err
@@ -116,8 +116,12 @@ func (t *turn) intents(ctx context.Context, call toolCall) (intents []run.Intent
 				return nil, err
 			}
 		}
+		view, err := t.roots.View(t.task)
+		if err != nil {
+			return nil, run.Errorf(run.CodeDenied, "%v", err)
+		}
 		for _, name := range names {
-			path, err := t.roots.WorkspaceOf(t.task.Agent).Resolve(name)
+			path, err := view.Resolve(name)
 			if err != nil {
 				return nil, run.Errorf(run.CodeDenied, "%v", err)
 			}

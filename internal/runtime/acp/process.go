@@ -39,13 +39,17 @@ type process struct {
 // acquire returns the agent's idle process if that can take the run, and otherwise starts a new
 // one.
 func (r Runtime) acquire(ctx context.Context, task run.Task) (*process, error) {
-	if child := r.Supervisor.TakeIdle(task.Agent); child != nil {
+	child, err := r.Supervisor.TakeIdle(ctx, task)
+	if err != nil {
+		return nil, err
+	} else if child != nil {
 		if p := child.State.(*process); len(p.sessions) < maxSessions || p.sessions[task.Run.SessionID] != "" {
 			return p, nil
 		}
-		child.Dismiss(supervisor.StopGrace)
+		child.Finish(supervisor.StopGrace)
+		r.Supervisor.Release(ctx, child)
 	}
-	p, err := r.start(ctx, task.Agent)
+	p, err := r.start(ctx, task)
 	if err != nil {
 		return nil, err
 	}
@@ -56,9 +60,9 @@ func (r Runtime) acquire(ctx context.Context, task run.Task) (*process, error) {
 	return p, err
 }
 
-func (r Runtime) start(ctx context.Context, a run.Agent) (*process, error) {
-	p := &process{agent: a.ID, key: auth.NewToken(), sessions: map[string]sdk.SessionId{}}
-	launch, err := r.Bridge.LaunchSettings(a, p.key)
+func (r Runtime) start(ctx context.Context, task run.Task) (*process, error) {
+	p := &process{agent: task.Agent.ID, key: auth.NewToken(), sessions: map[string]sdk.SessionId{}}
+	launch, err := r.Bridge.LaunchSettings(task.Agent, p.key)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +72,7 @@ func (r Runtime) start(ctx context.Context, a run.Agent) (*process, error) {
 	launch.Stdin, launch.Stdout = stdin, stdout
 	p.transport = &transport{toAgent: toAgent}
 	go p.transport.read(fromAgent, toConn, p)
-	p.child, err = r.Supervisor.Start(ctx, a, launch)
+	p.child, err = r.Supervisor.Start(ctx, task, launch)
 	if err != nil {
 		_ = stdout.Close()
 		return nil, err

@@ -28,18 +28,26 @@ type terminal struct {
 // CreateTerminal implements sdk.Client.
 func (p *process) CreateTerminal(ctx context.Context, req sdk.CreateTerminalRequest) (sdk.CreateTerminalResponse, error) {
 	return withTurn(ctx, p, req.SessionId, func(t *turn, ctx context.Context) (answer sdk.CreateTerminalResponse, err error) {
-		shell := t.roots.Shell(t.task.Agent)
+		shell := t.roots.RunShell(t.task)
 		line := req.Command
 		if len(req.Args) > 0 {
 			line = shellLine(append([]string{req.Command}, req.Args...))
 		}
 		intent := run.Intent{Action: run.ActionRunShell, Tool: "terminal", Command: line, Summary: line}
-		dir, err := t.roots.WorkspaceOf(t.task.Agent).Resolve(valueOr(req.Cwd, "."))
+		view, err := t.roots.View(t.task)
+		if err != nil {
+			return answer, err
+		}
+		dir, err := view.Resolve(valueOr(req.Cwd, "."))
 		if err != nil {
 			return answer, err
 		} else if dir != "." {
 			intent.Dir = string(dir) // policy resolves the command's redirects against it
-			line = shellLine([]string{"cd", "./" + string(dir)}) + " || exit\n" + line
+			target := view.Absolute(dir)
+			if folder, _ := view.Locate(dir); folder.Label == "" {
+				target = "./" + string(dir)
+			}
+			line = shellLine([]string{"cd", target}) + " || exit\n" + line
 			intent.Summary = line
 		}
 		for _, v := range req.Env {
@@ -55,11 +63,11 @@ func (p *process) CreateTerminal(ctx context.Context, req sdk.CreateTerminalRequ
 		}
 		answer.TerminalId = sdk.TerminalId(run.NewID())
 		limit := min(max(valueOr(req.OutputByteLimit, workspace.MaxOutputBytes), 0), workspace.MaxOutputBytes)
-		return answer, t.startTerminal(answer.TerminalId, shell, line, int(limit))
+		return answer, t.startTerminal(answer.TerminalId, shell, workspace.Job{Argv: workspace.ShellArgv(line), Intent: &intent}, int(limit))
 	})
 }
 
-func (t *turn) startTerminal(id sdk.TerminalId, shell workspace.Shell, line string, limit int) error {
+func (t *turn) startTerminal(id sdk.TerminalId, shell workspace.Shell, job workspace.Job, limit int) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.terminals) == maxTerminals {
@@ -68,10 +76,11 @@ func (t *turn) startTerminal(id sdk.TerminalId, shell workspace.Shell, line stri
 	ctx, kill := context.WithCancel(t.ctx)
 	term := &terminal{output: workspace.HeadTailBuffer{Limit: 2 * workspace.MaxOutputBytes}, limit: limit, kill: kill, done: make(chan struct{})}
 	t.terminals[id] = term
+	job.Stdout, job.Stderr = &term.output, &term.output
 	t.active.Go(func() {
 		defer close(term.done)
 		err := t.failOnPanic(func() error {
-			status, err := shell.Exec(ctx, workspace.ShellArgv(line), nil, &term.output, &term.output)
+			status, err := shell.Exec(ctx, job)
 			term.status = int64(status)
 			return err
 		})

@@ -12,7 +12,6 @@ import (
 	"reins/internal/agent"
 	"reins/internal/agent/search"
 	"reins/internal/agent/tool"
-	"reins/internal/core/audience"
 	"reins/internal/core/run"
 	"reins/internal/guard/address"
 	"reins/internal/host/document"
@@ -100,13 +99,10 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 			return run.Result{}, err
 		}
 	}
-	open := func() (tool.Folder, error) {
-		w, err := r.Roots.Open(task.Agent)
-		return tool.FilterForAudience(audience.Of(task.Run), w), err
-	}
-	a.Tools = append(tool.Files(open, task.Guard.Covers), tool.Command(r.Roots.Shell(task.Agent)), tool.Fetch(r.Addresses, r.UserAgent), tool.CurrentTime(zone))
+	open := func() (tool.Folder, error) { return r.Roots.View(task) }
+	a.Tools = append(tool.Files(open, task.Guard.Covers), tool.Command(r.Roots.RunShell(task)), tool.Fetch(r.Addresses, r.UserAgent), tool.CurrentTime(zone))
 	if r.Search.Provider != "" {
-		a.Tools = append(a.Tools, tool.WebSearch(search.Client{Settings: r.Search, UserAgent: r.UserAgent}, task.Guard.Sanitize))
+		a.Tools = append(a.Tools, tool.WebSearch(search.Client{Settings: r.Search, UserAgent: r.UserAgent}, task.Guard))
 	}
 	if task.Run.Route.Deliver {
 		a.Tools = append(a.Tools, tool.Attach(open))
@@ -116,7 +112,7 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 }
 
 func systemPrompt(task run.Task, added string, now time.Time) string {
-	parts := []string{cmp.Or(task.Agent.Instructions, defaultInstructions), toolInstructions, added}
+	parts := []string{cmp.Or(task.Agent.Instructions, defaultInstructions), toolInstructions + " " + describeSandbox(task.Agent), added}
 	if task.Run.From.NoTools {
 		parts[1] = guestInstructions
 	}

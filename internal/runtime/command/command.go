@@ -41,7 +41,7 @@ func (Runtime) Capabilities() run.Capabilities {
 	return run.Capabilities{
 		Settings:    supervisor.Settings(),
 		Concurrency: run.ConcurrencyLimit{Default: 1, External: true},
-		Workspace:   true, Program: true,
+		Workspace:   true, Program: true, NeverAsks: true,
 	}
 }
 
@@ -97,16 +97,20 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (result run.Result, err
 	defer stop(nil)
 	out := &outputWriter{stream: task.StreamText, stop: stop}
 	launch.Stdout = out
-	child, err := r.Supervisor.Start(ctx, task.Agent, launch)
+	child, err := r.Supervisor.Start(ctx, task, launch)
 	if err != nil {
 		return result, err
 	}
 	select {
 	case <-child.Done():
 	case <-ctx.Done():
-		child.Dismiss(min(supervisor.StopGrace, supervisor.CancelGrace(task.Agent)))
 	}
+	child.Finish(min(supervisor.StopGrace, supervisor.CancelGrace(task.Agent)))
 	result.Output = out.end()
+	defer r.Supervisor.Release(ctx, child)
+	if err := child.LimitError(); err != nil {
+		return result, err
+	}
 	if status := child.ExitCode(); ctx.Err() == nil && status != 0 {
 		// Some programs print their errors on standard output, so its last line is the fallback.
 		last := result.Output[strings.LastIndexByte(result.Output, '\n')+1:]

@@ -38,18 +38,23 @@ func (a *agent) done() <-chan struct{} {
 func (a *agent) hasExited() bool { return a.child != nil && a.child.Exited() }
 
 // acquire returns an agent that is ready for a job.
-func (r Runtime) acquire(ctx context.Context, a run.Agent, bridge *net.TCPAddr) (ready *agent, err error) {
-	if child := r.Supervisor.TakeIdle(a); child != nil {
+func (r Runtime) acquire(ctx context.Context, task run.Task, bridge *net.TCPAddr) (ready *agent, err error) {
+	a := task.Agent
+	child, err := r.Supervisor.TakeIdle(ctx, task)
+	if err != nil {
+		return nil, err
+	} else if child != nil {
 		if kept := child.State.(*agent); kept.healthy(ctx) {
 			return kept, nil
 		}
-		child.Dismiss(0)
+		child.Finish(0)
+		r.Supervisor.Release(ctx, child)
 	}
 	if a.URL != "" {
 		ready = attach(a)
 		return ready, ready.waitHealthy(ctx, a)
 	}
-	ready, err = r.start(ctx, a, bridge)
+	ready, err = r.start(ctx, task, bridge)
 	if err != nil {
 		return nil, err
 	}
@@ -60,15 +65,15 @@ func (r Runtime) acquire(ctx context.Context, a run.Agent, bridge *net.TCPAddr) 
 	return ready, err
 }
 
-func (r Runtime) start(ctx context.Context, a run.Agent, bridge *net.TCPAddr) (*agent, error) {
+func (r Runtime) start(ctx context.Context, task run.Task, bridge *net.TCPAddr) (*agent, error) {
 	port, err := freePort()
 	if err != nil {
-		return nil, run.Errorf(run.CodeAgentUnavailable, "agent %s could not be given a port: %v", a.ID, err)
+		return nil, run.Errorf(run.CodeAgentUnavailable, "agent %s could not be given a port: %v", task.Agent.ID, err)
 	}
 	started := &agent{callbackToken: auth.NewToken(), workspaceToken: auth.NewToken()}
 	started.client = client{"http://127.0.0.1:" + strconv.Itoa(port), auth.NewToken()}
 	base := "http://" + bridge.String()
-	started.child, err = r.Supervisor.Start(ctx, a, supervisor.Launch{Listen: []int{port}, Connect: []int{bridge.Port}, Env: map[string]string{
+	started.child, err = r.Supervisor.Start(ctx, task, supervisor.Launch{Listen: []int{port}, Connect: []int{bridge.Port}, Env: map[string]string{
 		"AGENT2_LOCAL_PORT": strconv.Itoa(port), "AGENT2_LOCAL_API_TOKEN": started.token, "AGENT2_LOCAL_TENANT_ID": r.Tenant(),
 		"AGENT2_LLM_BASE_URL":    base + "/v1",
 		"AGENT2_LA_CALLBACK_URL": base, "AGENT2_LA_CALLBACK_TOKEN": started.callbackToken,

@@ -79,8 +79,8 @@ func (r *approvalRelay) relay(ctx context.Context, id string) error {
 	if intent, err := request.Intent(); err == nil && request.JobID == r.Job {
 		intent.Summary = request.Summary
 		intent.ExpiresAt, _ = time.Parse(time.RFC3339, gjson.ParseBytes(request.ExpiresAt).Str) // if absent, approvals.timeout applies
-		by, err := r.task.Guard.RequireApproval(ctx, id, intent)
-		decision.By = cmp.Or(by, decision.By)
+		approval, err := r.task.Guard.RequireApproval(ctx, id, intent)
+		decision.By = cmp.Or(approval.DecidedBy, decision.By)
 		if err == nil {
 			decision.Decision = run.Approved
 		} else if run.CodeOf(err) != run.CodeDenied {

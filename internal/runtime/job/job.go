@@ -107,12 +107,12 @@ func (r Runtime) Run(ctx context.Context, task run.Task) (run.Result, error) {
 	if err != nil {
 		return run.Result{}, run.Errorf(run.CodeAgentUnavailable, "%v", err)
 	}
-	j.agent, err = r.acquire(ctx, task.Agent, address)
+	j.agent, err = r.acquire(ctx, task, address)
 	if err != nil {
 		return run.Result{}, err
 	}
 	if j.agent.child != nil {
-		defer r.Supervisor.Release(j.agent.child)
+		defer r.Supervisor.Release(ctx, j.agent.child)
 	}
 
 	body := jobframe.Request{

@@ -19,7 +19,7 @@ type pendingApproval struct {
 // requestApproval opens an approval at the gateway, and waits for its decision in the background.
 // After a restart it finds the existing approval by the request's id.
 func (w *worker) requestApproval(ctx context.Context, q link.Question) {
-	intent := run.Intent{Action: q.Action, Tool: q.Tool, Hash: q.Hash, Evaluated: true}
+	intent := run.Intent{Action: q.Action, Tool: q.Tool, Hash: q.Hash, Question: new(run.Question)}
 	intent.Summary = cmp.Or(q.Summary, fmt.Sprintf("(Not shared. On runner %s, 'reins runners approvals' shows it as %s.)", w.state.Runner, q.ID))
 	asking, withdraw := context.WithCancel(ctx)
 	open := &pendingApproval{withdraw: withdraw}
@@ -29,8 +29,9 @@ func (w *worker) requestApproval(ctx context.Context, q link.Question) {
 	w.approvalTasks.Go(func() {
 		defer withdraw()
 		d := link.Decision{ID: q.ID, Decision: run.Denied}
-		err := panics.Catch(func() (err error) { // a panic denies the action, as any error of the guard does
-			d.By, err = w.task.Guard.RequireApproval(asking, q.ID, intent)
+		err := panics.Catch(func() error { // a panic denies the action, as any error of the guard does
+			approval, err := w.task.Guard.RequireApproval(asking, q.ID, intent)
+			d.By = approval.DecidedBy
 			return err
 		})
 		if err == nil {

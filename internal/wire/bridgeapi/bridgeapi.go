@@ -40,6 +40,11 @@ type ModelEntry struct {
 	InputPrice float64 `json:"input_price"`
 }
 
+// Turns is the body with which a job agent asks whether it may take another turn.
+type Turns struct {
+	Taken int `json:"taken"`
+}
+
 // WorkspaceRequest is the body of the file and command routes. Each route uses some of the fields.
 type WorkspaceRequest struct {
 	Path    string  `json:"path"`
@@ -47,6 +52,8 @@ type WorkspaceRequest struct {
 	plaintext.Format
 	Command string `json:"command"`
 	Timeout int    `json:"timeout_seconds"`
+	// Unlock is a protected path that the command needs. A person is asked about it.
+	Unlock string `json:"unlock,omitempty"`
 	// Required means that the job ends if the command fails. Reins then reports the command and its
 	// output as the cause, which the agent's own frames have no field for.
 	Required bool `json:"vital,omitempty"`
