@@ -17,6 +17,7 @@ import (
 	"reins/internal/host/sandbox"
 	"reins/internal/model/modeltest"
 	"reins/internal/testkit/expect"
+	"reins/internal/testkit/machine"
 	"reins/internal/testkit/reinstest"
 )
 
@@ -34,6 +35,9 @@ type setup struct {
 	yaml  string
 	// script answers first. If it returns nil, defaultTurn answers.
 	script func(modeltest.Request) *modeltest.Turn
+	// machine is the kind that the gateway runs on. prepare fills its folders before it starts.
+	machine machine.Machine
+	prepare func(*fixture)
 }
 
 const (
@@ -69,7 +73,12 @@ agents:
   main: {model: test, workspace: ./work, `+s.agent+`}
   other: {model: second, workspace: ./work, `+s.agent+`}
   plain: {model: test, `+s.agent+"}\n"+s.yaml)
-	return &fixture{g.Start(), t, model}
+	f := &fixture{g, t, model}
+	if s.prepare != nil {
+		s.prepare(f)
+	}
+	g.StartOn(s.machine)
+	return f
 }
 
 // defaultTurn makes the tool calls in a message built by callsMessage. Otherwise it answers "notes"
@@ -105,7 +114,10 @@ func call(name string, pairs ...any) modeltest.Call {
 	return modeltest.Call{Name: name, Input: string(run.JSON(input))}
 }
 
-func read(path string) modeltest.Call  { return call("read_file", "path", path) }
+func read(path string) modeltest.Call { return call("read_file", "path", path) }
+func write(path, content string) modeltest.Call {
+	return call("write_file", "path", path, "content", content)
+}
 func shell(line string) modeltest.Call { return call("run_command", "command", line) }
 
 func (g *fixture) submit(message string) string {
@@ -196,6 +208,51 @@ func (g *fixture) waitForApproval(id string) client.Approval {
 
 func (g *fixture) decide(a client.Approval, decision string) {
 	expect.Must(g.Client.Decide(g.t.Context(), a.ID, client.Decision{Decision: decision}))
+}
+
+// answering sends a message, and gives each of the run's questions the same answer. It returns the run, which
+// must succeed, and the questions.
+func (g *fixture) answering(d client.Decision, message string) (r client.Run, asked []client.Approval) {
+	g.t.Helper()
+	id := g.submit(message)
+	asked = g.answerUntilEnd(d, id)
+	return g.waitForEnd(id, ""), asked
+}
+
+func (g *fixture) answerUntilEnd(d client.Decision, id string) (asked []client.Approval) {
+	g.t.Helper()
+	reinstest.Until(g.t, "the run ends", func() bool {
+		for _, a := range expect.Must(g.Client.Approvals(g.t.Context(), client.ApprovalQuery{State: "pending"})).Approvals {
+			asked = append(asked, a)
+			_, _ = g.Client.Decide(g.t.Context(), a.ID, d) // the run may have withdrawn it
+		}
+		return !expect.Must(g.Client.Run(g.t.Context(), id)).EndedAt.IsZero()
+	})
+	return asked
+}
+
+var (
+	yes = client.Decision{Decision: "approved"}
+	no  = client.Decision{Decision: "denied"}
+)
+
+// unasked makes the agent call one tool, which must bring no question, and returns its result.
+func (g *fixture) unasked(c modeltest.Call) string {
+	g.t.Helper()
+	if _, asked := g.answering(no, callsMessage(c)); len(asked) > 0 {
+		g.t.Fatalf("%s asked: %s", c.Input, asked[0].Reason)
+	}
+	return g.results()[0]
+}
+
+// asking makes the agent call one tool, which must bring one question. It returns that, and the tool's result.
+func (g *fixture) asking(d client.Decision, c modeltest.Call) (client.Approval, string) {
+	g.t.Helper()
+	_, asked := g.answering(d, callsMessage(c))
+	if len(asked) != 1 {
+		g.t.Fatalf("%s brought %d questions, and gave %q", c.Input, len(asked), g.results())
+	}
+	return asked[0], g.results()[0]
 }
 
 // cli runs a command that must exit with a status, and returns all that it printed.
