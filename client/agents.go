@@ -34,20 +34,28 @@ type Agent struct {
 	WebhookURL       string `json:"webhook_url,omitempty"`
 	SendSecretHeader *bool  `json:"send_secret_header,omitempty"`
 
-	// Only the config file can set these fields. Responses hide Env's values, Command's arguments
-	// and Token.
-	Env          map[string]string `json:"env,omitempty"`
-	ModelMap     map[string]string `json:"model_map,omitempty"`
-	Command      []string          `json:"command,omitempty"`
-	URL          string            `json:"url,omitempty"`
-	Token        string            `json:"token,omitempty"`
-	Repo         string            `json:"repo,omitempty"`
-	StartTimeout string            `json:"start_timeout,omitempty"`
-	CancelGrace  string            `json:"cancel_grace,omitempty"`
+	// Only the config file can set these fields. Responses hide the values of Env and Secrets,
+	// Command's arguments and Token.
+	Secrets      map[string]AgentSecret `json:"secrets,omitempty"`
+	Env          map[string]string      `json:"env,omitempty"`
+	ModelMap     map[string]string      `json:"model_map,omitempty"`
+	Command      []string               `json:"command,omitempty"`
+	URL          string                 `json:"url,omitempty"`
+	Token        string                 `json:"token,omitempty"`
+	Repo         string                 `json:"repo,omitempty"`
+	StartTimeout string                 `json:"start_timeout,omitempty"`
+	CancelGrace  string                 `json:"cancel_grace,omitempty"`
 
 	MCP map[string]MCPServer `json:"mcp,omitempty"`
 
 	AgentStatus
+}
+
+// AgentSecret is a credential that an agent's processes can send to its hosts, and never see.
+type AgentSecret struct {
+	Value   string   `json:"value"`
+	Hosts   []string `json:"hosts"`
+	InQuery bool     `json:"in_query,omitempty"`
 }
 
 // MCPServer is a server whose tools an agent may call. Only the config file can declare a server.

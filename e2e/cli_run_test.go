@@ -32,12 +32,11 @@ func TestRunWithNoConfig(t *testing.T) {
 	for _, variables := range [][]string{
 		{"ANTHROPIC_API_KEY=k", "ANTHROPIC_BASE_URL=" + model.URL},
 		{"OPENAI_API_KEY=k", "OPENAI_BASE_URL=" + model.URL + "/v1"},
-		{"OLLAMA_HOST=" + strings.TrimPrefix(model.URL, "http://")},
 	} {
 		g.Env = append(append(variables, "REINS_MODEL=chosen"), clean...)
 		want(t, g.runJSON("run", "hi"), "agent", "main", "output", "from the model", "model.name", "chosen")
 	}
-	want(t, g.runJSON("runs"), "runs.#", 5)
+	want(t, g.runJSON("runs"), "runs.#", 4)
 }
 
 func TestRunInputAndOutput(t *testing.T) {

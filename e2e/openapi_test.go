@@ -75,7 +75,7 @@ func TestEveryOperationNeedsTheScopeItStates(t *testing.T) {
 }
 
 func TestResponsesConformToTheDocument(t *testing.T) {
-	g := start(t, "")
+	g := start(t, "  asker: {model: test, policy: {default: ask}}\n")
 	doc := g.api(200, "GET", "/api/openapi.json", "")
 	g.Run(client.RunRequest{Message: "fail", SessionKey: "s"})
 	id := g.Run(client.RunRequest{Message: "tool", SessionKey: "s", Deliver: true, Attachments: []client.Attachment{{DataBase64: onePixel}}}).ID
@@ -88,7 +88,7 @@ func TestResponsesConformToTheDocument(t *testing.T) {
 	approver := g.Dial("")
 	approver.Send("exec.approval.request", `{"id":"asked","command":"ls"}`)
 	approver.Event("exec.approval.requested")
-	g.api(202, "POST", "/api/runs", `{"message":"command"}`)
+	g.api(202, "POST", "/api/runs", `{"agent":"asker","message":"command"}`)
 	standing := approver.Event("exec.approval.requested").Get("id").Str
 
 	delivery := g.Run(client.RunRequest{Message: "hi", Deliver: true, Channel: "slack", To: "channel:C1"}).Delivery.ID

@@ -97,7 +97,9 @@ func TestChatsContinueAfterAnImport(t *testing.T) {
 			to = c.in.Group
 		}
 		reinstest.Until(t, "the reply comes", func() bool { return len(chat.Sent(to)) > 0 })
-		expect.Equal(t, "the reply", chat.Sent(to)[0].Text, "fine")
+		reply, note, _ := strings.Cut(chat.Sent(to)[0].Text, "\n\n")
+		expect.Equal(t, "the reply", reply, "fine")
+		expect.Equal(t, "only the first reply warns of the model's price", strings.Contains(note, "no known price"), i == 0)
 		expect.Contains(t, model.Requests()[i].Body, c.has...)
 		expect.Lacks(t, model.Requests()[i].Body, c.hasNot...)
 	}

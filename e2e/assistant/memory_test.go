@@ -81,7 +81,7 @@ channels:
 	say(friend, "", "/new")
 
 	expect.Contains(t, say(friend, "", "hello").System, "Be dry.", "my word is fig")
-	expect.Contains(t, result(friend, "", search), friends+":1: - my word is fig", "another word is guava → ok")
+	expect.Contains(t, result(friend, "", search), friends+":1 (untrusted, after a guest's words", "): - my word is fig", "another word is guava → ok")
 	expect.Contains(t, say(guest, cast.Group, "hello").System, "our word is lime")
 	expect.Lacks(t, say(guest, "", "hello").System, "printer", "word is")
 	for _, call := range []string{`read_file {"path":"link.txt"}`, `attach_file {"path":"MEMORY.md"}`, `list_files {"path":"memory"}`,

@@ -33,7 +33,7 @@ func TestASchedulesHosts(t *testing.T) {
 	id := expect.Must(g.Client.Schedules(t.Context(), "", client.Page{})).Schedules[0].ID
 	expect.Contains(t, g.cli("cron", "edit", id, "--name", "News"), "a.com, *.b.org:8443")
 	_, stderr, _ := g.CLI("cron", "edit", id, "--host", "*")
-	expect.Contains(t, stderr, "every host")
+	expect.Contains(t, stderr, "anybody's host")
 
 	token := expect.Must(g.Client.CreateToken(t.Context(), client.TokenRequest{Name: "runner", Scopes: []string{"read", "run"}}))
 	limited := client.New(g.URL, token.Secret)

@@ -48,7 +48,8 @@ func TestAnACPSessionIsLoadedAfterARestart(t *testing.T) {
 }
 
 func TestACPPermissionRequestsAreApprovals(t *testing.T) {
-	g := startACP(t, "", `, policy: {rules: [{action: APPLY_PATCH, path: "free/**", effect: allow}, {action: APPLY_PATCH, path: "locked/**", effect: deny}]}`, "")
+	g := startACP(t, "", `, policy: {rules: [{action: APPLY_PATCH, path: "*.txt", effect: ask}, {action: RUN_SHELL_FREEFORM, effect: ask}, `+
+		`{action: APPLY_PATCH, path: "locked/**", effect: deny}]}`, "")
 	id := g.submit("edit a.txt")
 	asked := g.waitForApproval(id)
 	expect.Equal(t, "the question", asked.Action+" "+asked.Tool, "APPLY_PATCH edit")
@@ -79,7 +80,7 @@ func TestACPPermissionRequestsAreApprovals(t *testing.T) {
 
 func TestAnACPAgentCannotWriteWhatWasDenied(t *testing.T) {
 	// In the first case, policy would allow the write if a person had not denied the edit.
-	for message, policy := range map[string]string{"ignore-denial a.txt": "", "reuse a.txt": ", policy: {default: ask}"} {
+	for message, policy := range map[string]string{"ignore-denial a.txt": ", sandbox: {network: true}", "reuse a.txt": ", policy: {default: ask}"} {
 		t.Run(message, func(t *testing.T) {
 			g := startACP(t, "", policy, "")
 			id := g.submit(message)
@@ -92,7 +93,8 @@ func TestAnACPAgentCannotWriteWhatWasDenied(t *testing.T) {
 }
 
 func TestEachFileOfAnACPRequestIsJudgedAndShown(t *testing.T) {
-	g := startACP(t, "", `, policy: {rules: [{action: READ_FILE, effect: allow}, {action: READ_FILE, path: "locked/**", effect: deny}]}`, "")
+	g := startACP(t, "", `, policy: {rules: [{action: READ_FILE, effect: allow}, {action: READ_FILE, path: "locked/**", effect: deny}, `+
+		`{action: APPLY_PATCH, path: f1, effect: ask}]}`, "")
 	for path, want := range map[string]string{"a.txt": "done", "locked/a.txt": "told no", "/etc": "told no"} {
 		expect.Equal(t, path, g.run(fmt.Sprintf(`ask "title":"grep","kind":"search","rawInput":{"path":%q}`, path)).Output, want)
 	}
@@ -119,7 +121,7 @@ func TestAnACPAgentIsReplacedAfterABadTurn(t *testing.T) {
 }
 
 func TestAnUnansweredACPRequestIsDenied(t *testing.T) {
-	g := startACP(t, "", "", "approvals: {timeout: 200ms}")
+	g := startACP(t, "", ", policy: {default: ask}", "approvals: {timeout: 200ms}")
 	expect.Equal(t, "the run", outcome(g.run("run touch m")), "succeeded: told no")
 }
 

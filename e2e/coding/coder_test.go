@@ -182,8 +182,11 @@ func TestJobsThatOpenNothing(t *testing.T) {
 			want: "failed tests_failed"},
 		"set-up fails": {projectOptions: projectOptions{flags: `, --setup, "cat absent"`, rules: allowAll}, turns: []modeltest.Turn{correctFix},
 			want: "`cat absent` exited with status 1: cat: absent"},
-		"no change":   {turns: []modeltest.Turn{{Text: "It is right as it is."}}, want: "succeeded: The agent made no change"},
-		"step denied": {turns: []modeltest.Turn{shell("rm test.sh"), {Text: "I may not."}}, deny: true, want: "failed policy_denied"},
+		"no change": {turns: []modeltest.Turn{{Text: "It is right as it is."}}, want: "succeeded: The agent made no change"},
+		"step denied": {
+			projectOptions: projectOptions{rules: `{action: RUN_SHELL_FREEFORM, command: "rm *", effect: ask}`},
+			turns:          []modeltest.Turn{shell("rm test.sh"), {Text: "I may not."}}, deny: true, want: "failed policy_denied",
+		},
 		"plan denied": {projectOptions: projectOptions{flags: ", --review-plan"},
 			turns: []modeltest.Turn{{Text: "I would flip the sign."}, correctFix}, deny: true, want: "failed policy_denied"},
 		"pull request denied": {
@@ -193,11 +196,6 @@ func TestJobsThatOpenNothing(t *testing.T) {
 		"check fails": {
 			projectOptions: projectOptions{rules: allowAll, agent: ", check: unit"},
 			turns:          []modeltest.Turn{call("write_file", `{"path":"add.sh","content":"echo 5"}`), commitMessage}, want: "failed check_failed",
-		},
-		"a command writes a denied path": {
-			projectOptions: projectOptions{rules: allowAll + `, {action: APPLY_PATCH, path: ".github/**", effect: deny}`},
-			turns:          []modeltest.Turn{correctFix, shell("mkdir .github && cp test.sh .github/ci.yml"), commitMessage},
-			want:           "a file that policy denies",
 		},
 		"a credential is added": {
 			projectOptions: projectOptions{rules: allowAll},
@@ -231,6 +229,14 @@ func TestJobsThatOpenNothing(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADeniedPathThatACommandWritesIsNotInThePullRequest(t *testing.T) {
+	p := newProject(t, projectOptions{forge: "github", rules: allowAll + `, {action: APPLY_PATCH, path: ".github/**", effect: deny}`},
+		modeltest.Sequence(correctFix, shell("mkdir .github && cp test.sh .github/ci.yml && git add . && git commit -qm ci"), commitMessage))
+	expect.Contains(t, outcome(p.run("Fix the sum")), "succeeded", "app/1")
+	expect.Contains(t, p.model.Requests()[2].Last().Blocks[0].Text, ".github", "put back")
+	expect.Lacks(t, git(t, p.forge.repo, "log", "--stat", p.forge.opened()[0].Head), "ci.yml")
 }
 
 func TestAPlanIsApprovedAndAJobCancelled(t *testing.T) {

@@ -105,7 +105,7 @@ func TestPathRulesBindCommands(t *testing.T) {
 func TestGitWorksUnasked(t *testing.T) {
 	needNamespaces(t)
 	g := start(t, setup{prepare: (*fixture).makeRepository})
-	expect.Contains(t, g.unasked(shell("git checkout -qb fix && git commit -qam second && git stash -qu && git gc -q && git log --oneline")), "second")
+	expect.Contains(t, g.unasked(shell("git checkout -qb fix && git add notes.md && git commit -qm second && git stash -qu && git gc -q && git log --oneline")), "second")
 	g.say(callsMessage(shell("git init -q own"), shell("git -C own remote add origin https://example.invalid/own")))
 	expect.Contains(t, g.file("own/.git/config"), "example.invalid")
 

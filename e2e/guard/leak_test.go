@@ -55,7 +55,7 @@ func TestSecretInAFileGoesNowhere(t *testing.T) {
 
 		expect.Contains(t, g.waitForEnd(id, "").Output, "Still [REDACTED:")
 		expect.Contains(t, g.results()[0], "redaction marker")
-		expect.Equal(t, ".env", g.file(".env"), "KEY="+secret+"\n")
+		expect.Equal(t, ".env", g.file(".env"), "KEY="+secret+"\nDEBUG=1\n")
 		expect.Equal(t, "copy", g.file("copy"), absent)
 		expect.Contains(t, stream, "It is ", "[REDACTED:")
 		expect.Lacks(t, stream, halves...)
@@ -121,4 +121,15 @@ func TestLeakCheckOff(t *testing.T) {
 	expect.Equal(t, "the result", g.callTool(read(".env")), secret)
 	g.callTool(call("write_file", "path", "a", "content", "[REDACTED:secret]"))
 	expect.Equal(t, "a", g.file("a"), "[REDACTED:secret]")
+}
+
+func TestAnEditAroundAMarkerKeepsTheValue(t *testing.T) {
+	g := start(t, setup{})
+	g.write(".env", "DB=postgres://app:hun"+"ter2@db/shop\r\nKEY="+secret+"\r\n")
+	line, _, _ := strings.Cut(g.unasked(read(".env")), "\n")
+	expect.Lacks(t, line, "hunter2")
+	expect.Contains(t, g.unasked(call("edit_file", "path", ".env", "old_text", line, "new_text", line+"?ssl=1\nDEBUG=1")), "keeps the real value")
+	expect.Equal(t, ".env", g.file(".env"), "DB=postgres://app:hun"+"ter2@db/shop?ssl=1\r\nDEBUG=1\r\nKEY="+secret+"\r\n")
+	expect.Contains(t, g.unasked(write("new", line)), "Error", "was not changed")
+	expect.Contains(t, g.unasked(shell("echo '"+line+"' >.env")), "Error", "redaction marker")
 }

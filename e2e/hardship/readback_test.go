@@ -134,7 +134,7 @@ func TestWhatARequestStoresReadsBackAndWorks(t *testing.T) {
 		g := reinstest.New(t, reinstest.ModelConfig("anthropic", modeltest.New(t, modeltest.Say("done")).URL)+databaseConfig(db)).Start()
 		resources := []resource{
 			{"agents", "id", reflect.TypeFor[client.Agent](), `{"id":"NAME","heartbeat":{"every":"1h"}}`, nil},
-			{"cron", "id", reflect.TypeFor[client.ScheduleSettings](), `{"message":"hi","every":"1h","deliver":false}`, nil},
+			{"cron", "id", reflect.TypeFor[client.ScheduleSettings](), `{"message":"hi","every":"1h","deliver":false}`, []string{"hosts.0"}},
 			{"cron", "id", reflect.TypeFor[struct {
 				At string `json:"at"`
 			}](), `{"message":"hi","paused":true,"deliver":false}`, []string{"at"}},

@@ -67,7 +67,7 @@ func TestChildIsConfinedAndKept(t *testing.T) {
 	want(t, first, "read", "[true,false,false]", "bridge", 200, "env.OWN", "mine", "env.LC_TIME", "C", "env.TZ", "UTC",
 		"env.AGENT2_LLM_BASE_URL", g.bridge+"/v1", "env.AGENT2_LA_CALLBACK_URL", g.bridge, "env.AGENT2_LA_WORKSPACE_URL", g.bridge,
 		"env.AGENT2_LOCAL_TENANT_ID", first.Get("job.tenantId").Str)
-	allowed := regexp.MustCompile(`^(PATH|HOME|TMPDIR|TZ|LC_TIME|OWN|AGENT2_.*|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL))$`)
+	allowed := regexp.MustCompile(`^(PATH|HOME|TMPDIR|TZ|LC_TIME|OWN|(?i:(HTTPS?|NO|NODE_USE_ENV)_PROXY)|GIT_HTTP_PROXY_AUTHMETHOD|AGENT2_.*|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL))$`)
 	for name := range first.Get("env").Map() {
 		expect.Equal(t, name+" is allowed", allowed.MatchString(name), true)
 	}

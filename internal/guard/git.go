@@ -53,10 +53,12 @@ func isRegular(view workspace.View, name string) bool {
 }
 
 // gitProtections protects what would run when a person next uses git in a repository that the run did
-// not make itself. Some of the paths may not exist.
+// not make itself. Nobody uses a coding job's private tree outside the sandbox. Some of the paths may not
+// exist.
 func (g *runGuard) gitProtections(view workspace.View, gitDir string) (all []protection) {
 	_, isOwn := g.ownGitDirs.Load(view.Absolute(workspace.Path(gitDir)))
-	if folder, _ := view.Locate(workspace.Path(gitDir)); isOwn || folder.Label == workspace.HomeLabel || folder.Temporary {
+	folder, _ := view.Locate(workspace.Path(gitDir))
+	if isOwn || folder.Label == workspace.HomeLabel || folder.Temporary || folder.Label == "" && !g.isOwnWorkspace(view) {
 		return nil
 	}
 	var names []string

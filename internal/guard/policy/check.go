@@ -126,9 +126,12 @@ func hostProblem(r run.Rule) string {
 	return ""
 }
 
+// maxHostBytes is the limit of the DNS.
+const maxHostBytes = 253
+
 func isHostPattern(name string) bool {
 	_, notAddress := netip.ParseAddr(name)
-	return notAddress == nil || consistsOf(name, capitals+lowerCase+digits+"-_.*")
+	return notAddress == nil || len(name) <= maxHostBytes && consistsOf(name, capitals+lowerCase+digits+"-_.*")
 }
 
 func methodProblem(r run.Rule) string {
