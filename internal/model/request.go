@@ -72,6 +72,7 @@ func Tokens(messages ...run.Message) int {
 		n += 4
 		for _, b := range m.Blocks {
 			n += (len(b.Text) + len(b.Input) + len(b.Name) + BytesPerToken - 1) / BytesPerToken
+			n += len(b.Images) * tokensPerImage
 			if b.Type == run.BlockFile && b.File.IsImage() {
 				n += tokensPerImage
 			}

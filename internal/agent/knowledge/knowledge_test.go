@@ -37,7 +37,7 @@ type fixture struct {
 func newFixture(t *testing.T, files ...string) *fixture {
 	h := &fixture{t: t, dir: t.TempDir()}
 	later := func() time.Time { return time.Now().Add(time.Hour) } // files count as old, so that everything is cached
-	h.library = NewLibrary(workspace.Roots{}, func() HistoryStore { return h }, nil)
+	h.library = NewLibrary(workspace.Roots{Homes: t.TempDir()}, func() HistoryStore { return h }, nil)
 	h.library.promptFiles.now, h.library.skills.now = later, later
 	h.task = run.Task{Run: run.Run{ID: "now", SessionKey: "agent:main:main"}, Agent: run.Agent{ID: "main", Workspace: h.dir}, Journal: h, Guard: h}
 	h.write(files...)
@@ -58,6 +58,12 @@ func (h *fixture) write(files ...string) {
 }
 
 func (h *fixture) Charge(run.Reservation, run.Usage) {}
+
+func (h *fixture) Untrusted(context.Context) ([]string, error) { return nil, nil }
+
+func (h *fixture) TrackWrite(_ context.Context, _ run.FileWrite, write func() error) error {
+	return write()
+}
 
 func (h *fixture) Covers(_ run.Intent, file string) bool { return !strings.Contains(file, "denied") }
 

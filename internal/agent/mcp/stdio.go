@@ -66,6 +66,9 @@ func startProgram(ctx context.Context, argv []string, shell workspace.Shell, pid
 		_ = stdoutWriter.Close()
 		<-copied // the SDK gets the program's last answers before it learns of the exit
 		exit := &exitError{status, run.OneLine(stderr.String(), 2*maxErrorBytes)}
+		if exceeded := process.Exceeded(); exceeded != nil {
+			exit.stderr = exceeded.Error()
+		}
 		messageWriter.CloseWithError(exit)
 		stdinReader.CloseWithError(exit)
 	}()

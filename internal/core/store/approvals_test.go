@@ -12,14 +12,18 @@ import (
 )
 
 func (l ledger) ask(runID, hash string, within time.Duration) run.Approval {
+	var question run.Question
+	if hash == "fixed" {
+		question.Choices = run.Scopes
+	}
 	return expect.Must(l.OpenApproval(l.t.Context(), run.Approval{
 		ID: run.NewID(), RunID: runID, Key: "step", Agent: "main", State: run.Pending, Hash: hash, Summary: "a\x00b",
-		Grantable: hash == "fixed", CreatedAt: run.Now(), ExpiresAt: run.Now().Add(within),
+		Question: question, GrantHash: hash, CreatedAt: run.Now(), ExpiresAt: run.Now().Add(within),
 	}))
 }
 
 func (l ledger) answer(a run.Approval, state run.ApprovalState) run.Approval {
-	a, _, err := l.DecideApproval(l.t.Context(), a.ID, store.Decision{State: state, By: "ada", Standing: true})
+	a, _, err := l.DecideApproval(l.t.Context(), a.ID, store.Decision{State: state, By: "ada", Scope: run.Always})
 	expect.OK(l.t, err)
 	return a
 }
@@ -71,7 +75,7 @@ func TestApprovalsExpire(t *testing.T) {
 	})
 }
 
-func TestOnlyAGrantableApprovalStands(t *testing.T) {
+func TestOnlyAnApprovalThatOffersAlwaysStands(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		l.answer(l.ask("a", "loose", time.Hour), run.Approved)
 		l.answer(l.ask("b", "fixed", time.Hour), run.Denied)

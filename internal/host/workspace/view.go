@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -29,12 +30,13 @@ type View struct {
 	// Folders has the workspace first. A file in several belongs to the first of them.
 	Folders []Folder
 
-	temp  string
-	home  string // what ~ stands for
-	off   bool
-	who   audience.Audience
-	hides bool // whether the workspace holds memory that who must not see
-	guard run.Guard
+	temp   string
+	home   string // what ~ stands for
+	off    bool
+	hidden []string
+	who    audience.Audience
+	hides  bool // whether the workspace holds memory that who must not see
+	guard  run.Guard
 }
 
 // Folder is a folder, or one file, in a View.
@@ -64,7 +66,7 @@ func (r Roots) personalFolders(task run.Task) (home, temp string) {
 func (r Roots) View(task run.Task) (View, error) {
 	p := r.RunShell(task).withSkills()
 	v := View{
-		temp: p.Temp, home: cmp.Or(task.Agent.Env["HOME"], p.Home), off: p.Off,
+		temp: p.Temp, home: cmp.Or(task.Agent.Env["HOME"], p.Home), off: p.Off, hidden: r.Hidden,
 		who: audience.Of(task.Run), hides: task.Agent.Capabilities.Memory, guard: task.Guard,
 	}
 	var problems []error
@@ -108,8 +110,8 @@ func (v View) Resolve(name string) (Path, error) {
 		full = v.Workspace() + "/" + name
 	}
 	candidates := []string{full}
-	if rest, inTemp := strings.CutPrefix(filepath.Clean(full)+"/", "/tmp/"); inTemp && filepath.IsAbs(name) && !v.off && sandbox.Support().Isolated {
-		candidates = append(candidates, v.temp+"/"+rest) // a process has its temp folder at /tmp
+	if inTemp, ok := v.inPrivateTemp(name); ok {
+		candidates = append(candidates, inTemp)
 	}
 	for i, candidate := range candidates {
 		resolved, err := sandbox.FollowLinks(candidate)
@@ -120,6 +122,15 @@ func (v View) Resolve(name string) (Path, error) {
 		}
 	}
 	return "", fmt.Errorf("%s is outside the workspace, and outside the other folders that the sandbox grants: use a path inside them", name)
+}
+
+// inPrivateTemp returns the file that a name under /tmp stands for, if processes have their temp folder there.
+// The name of a hidden path stands for nothing, so that a write to it is refused and does not seem to succeed.
+func (v View) inPrivateTemp(name string) (file string, ok bool) {
+	name = filepath.Clean(name) + "/"
+	rest, ok := strings.CutPrefix(name, "/tmp/")
+	isHidden := slices.ContainsFunc(v.hidden, func(hidden string) bool { return strings.HasPrefix(name, hidden+"/") })
+	return v.temp + "/" + rest, ok && !isHidden && !v.off && sandbox.Support().Isolated
 }
 
 // ResolveEntry is like Resolve, but does not follow a symbolic link in the last element.
@@ -186,7 +197,11 @@ func (v View) open(p Path) (w Workspace, rel Path, outer func(Path) Path) {
 // Read is Workspace.Read.
 func (v View) Read(p Path) ([]byte, error) {
 	w, rel, _ := v.open(p)
-	return w.Read(rel)
+	data, err := w.Read(rel)
+	if f, _ := v.Locate(p); f.Temporary && errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w in the agent's own temp folder; it cannot see this machine's /tmp", err)
+	}
+	return data, err
 }
 
 // ReadText is Workspace.ReadText.

@@ -26,8 +26,7 @@ const rateNames = { input: "input_mtok", output: "output_mtok", cache_read: "cac
 
 const scratch = fs.mkdtempSync(path.join(os.tmpdir(), "reins-models-"));
 execFileSync("npm", ["install", "--silent", "--ignore-scripts", "--prefix", scratch, "@pydantic/genai-prices"]);
-const require = createRequire(path.join(scratch, "index.js"));
-const genaiPrices = require("@pydantic/genai-prices");
+const genaiPrices = createRequire(path.join(scratch, "index.js"))("@pydantic/genai-prices");
 const genaiVersion = readJSON(path.join(scratch, "node_modules/@pydantic/genai-prices/package.json")).version;
 
 // The command downloads the module even if it then fails because the module needs a newer Go.
