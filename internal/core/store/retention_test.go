@@ -72,8 +72,8 @@ func TestPruneLeavesPostgresNothingThatVacuumKeeps(t *testing.T) {
 func TestPruneTakesAllOldApprovals(t *testing.T) {
 	each(t, func(t *testing.T, l ledger) {
 		expect.Must(storetest.SQL(t, l.opts).Exec(`WITH RECURSIVE i(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM i WHERE n < 450)
-			INSERT INTO approvals (id, run_id, key, request_hash, agent, session_key, state, action, tool, grantable, standing, created_at, expires_at, decided_at, decided_by, summary)
-			SELECT 'a' || n, 'gone' || n, '', '', '', '', 'approved', '', '', 1, CASE WHEN n = 7 THEN 1 ELSE 0 END, 1, 1, 1, '', '' FROM i`))
+			INSERT INTO approvals (id, run_id, key, request_hash, agent, session_key, state, action, tool, standing, created_at, expires_at, decided_at, decided_by, summary)
+			SELECT 'a' || n, 'gone' || n, '', '', '', '', 'approved', '', '', CASE WHEN n = 7 THEN 1 ELSE 0 END, 1, 1, 1, '', '' FROM i`))
 		l.pruneAll()
 		expect.Same(t, []int{l.count("approvals"), l.count("approvals WHERE standing = 1")}, []int{1, 1})
 	})

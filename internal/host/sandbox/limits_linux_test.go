@@ -32,8 +32,8 @@ func TestProcessesAreLimited(t *testing.T) {
 		b.Limits.Processes = 20
 		b.wantWithinLimits(sh(`for i in $(seq 40); do sleep 0; done; for i in $(seq 10); do sleep 0.1 & done; wait`))
 		b.wantExceeded("its 20 processes", sh(`for i in $(seq 25); do (setsid sleep 300 &); done; sleep 300`))
-		// A bomb, but of bounded size.
-		b.wantExceeded("sandbox.processes", sh(`f() { if [ "$1" -gt 0 ]; then f $(($1 - 1)) & f $(($1 - 1)) & fi; sleep 300; }; f 6`))
+		// A bomb, but of bounded size. Bash tries a refused fork again, where sh would exit and so shrink the tree.
+		b.wantExceeded("sandbox.processes", []string{"bash", "-c", `f() { if [ "$1" -gt 0 ]; then f $(($1 - 1)) & f $(($1 - 1)) & fi; sleep 300; }; f 6`})
 	})
 }
 

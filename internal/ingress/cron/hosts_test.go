@@ -14,9 +14,8 @@ func TestHosts(t *testing.T) {
 	hosts := expect.Must(normalizeHosts([]string{" Example.com", "example.com", "*.a.org:8443", "192.0.2.1:81", "[2001:db8::1]:81", "2001:db8::1"}))
 	expect.Equal(t, "the hosts", fmt.Sprint(hosts), "[example.com *.a.org:8443 192.0.2.1:81 [2001:db8::1]:81 2001:db8::1]")
 	for want, bad := range map[string][]string{
-		"every host":    {"*", "*:443", "*.*", "**"},
-		"port":          {"a.com:0", "a.com:65536", "a.com:", "a.com:*"},
-		"is not a host": {"", "https://a.com", "a.com/b", "a b", "bücher.de", "me@a.com", ":80"},
+		"anybody's host": {"*", "*:443", "*.*", "**", "*.com", "a*.com"},
+		"must be a host": {"a.com:0", "a.com:65536", "a.com:", "", "https://a.com", "a.com/b", "a b", "bücher.de", "me@a.com", ":80"},
 	} {
 		for _, host := range bad {
 			_, err := normalizeHosts([]string{host})
