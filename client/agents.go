@@ -116,9 +116,12 @@ type Rule struct {
 	Command  string `json:"command,omitempty"`
 	Path     string `json:"path,omitempty"`
 	Host     string `json:"host,omitempty"`
+	Method   string `json:"method,omitempty"`
 	Target   string `json:"target,omitempty"`
 	MinScore int    `json:"min_score,omitempty"`
-	Effect   string `json:"effect"`
+	// TrustedOnly makes the rule apply only while the run has read no untrusted content.
+	TrustedOnly bool   `json:"trusted_only,omitempty"`
+	Effect      string `json:"effect"`
 }
 
 // Sandbox is what an agent's processes may reach beyond their workspace, and how much they may use.

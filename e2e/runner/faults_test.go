@@ -88,7 +88,7 @@ func TestNothingIsLostDoubledOrReordered(t *testing.T) {
 			keys = workspaceKeys()
 			atOnce = 8
 		}
-		gatewayConfig += fmt.Sprintf("  a%d: {runner: box, runtime: %s, concurrent_runs: %d, budget: {daily_usd: 1000}}\n", i, runtime, atOnce)
+		gatewayConfig += fmt.Sprintf("  a%d: {runner: box, runtime: %s, concurrent_runs: %d, budget: {daily_usd: 1000}, %s}\n", i, runtime, atOnce, askAboutCommands)
 		runnerConfig += fmt.Sprintf("  a%d: {model: test, %s}\n", i, keys)
 	}
 	g := newGateway(t, gatewayConfig)

@@ -77,8 +77,12 @@ func (g *gateway) dial(key ed25519.PrivateKey) *peer {
 }
 
 func (p *peer) register(token string, protocol int) []byte {
-	return p.frame("register", fmt.Sprintf(`"payload":{"protocol":%d,"publicKey":%q,"nonce":%q,"token":%q,"capabilities":["contract.v2.1","telepathy"],"agents":["main"],"firstSeq":1,"moreRuns":%t}`,
-		protocol, p.publicKey(), rand.Text(), token, p.moreRuns))
+	return p.registerWith(token, protocol, `["contract.v2.1","guard","telepathy"]`)
+}
+
+func (p *peer) registerWith(token string, protocol int, capabilities string) []byte {
+	return p.frame("register", fmt.Sprintf(`"payload":{"protocol":%d,"publicKey":%q,"nonce":%q,"token":%q,"capabilities":%s,"agents":["main"],"firstSeq":1,"moreRuns":%t}`,
+		protocol, p.publicKey(), rand.Text(), token, capabilities, p.moreRuns))
 }
 
 // join connects as a runner, and completes the handshake.
@@ -91,7 +95,7 @@ func (p *peer) handshake(token string) *peer {
 	p.t.Helper()
 	p.write(p.register(token, 2))
 	ready := p.expect("ready")
-	expect.Equal(p.t, "capabilities", ready.Get("payload.capabilities").Raw, `["contract.v2.1"]`)
+	expect.Equal(p.t, "capabilities", ready.Get("payload.capabilities").Raw, `["contract.v2.1","guard"]`)
 	p.binding = ready.Get("payload.sessionId").Str
 	p.tenant = ready.Get("tenantId").Str
 	p.seq = int(ready.Get("payload.peerLastSeq").Int())
@@ -197,6 +201,9 @@ func TestTheGatewayRefusesABadFrame(t *testing.T) {
 	old, unknown := g.dial(key), g.dial(newKey())
 	old.write(old.register("", 1))
 	expect.Contains(t, old.expect("refused").Raw, "update the runner")
+	unguarded := g.dial(key)
+	unguarded.write(unguarded.registerWith("", 2, `["contract.v2.1","policy.check","model.keys"]`))
+	expect.Contains(t, unguarded.expect("refused").Raw, "too old", "update the runner")
 	unknown.write(unknown.register("", 2))
 	expect.Contains(t, unknown.expect("refused").Raw, "does not know this runner")
 
@@ -207,6 +214,11 @@ func TestTheGatewayRefusesABadFrame(t *testing.T) {
 // fakeGateway starts a runner against a fake gateway. accept completes the handshake of the
 // runner's next connection, with a window of two.
 func fakeGateway(t *testing.T, yaml string) (m *machine, accept func() *peer) {
+	t.Helper()
+	return fakeGatewayWith(t, yaml, `["contract.v2.1","guard"]`)
+}
+
+func fakeGatewayWith(t *testing.T, yaml, capabilities string) (m *machine, accept func() *peer) {
 	t.Helper()
 	key := newKey()
 	dialled := make(chan *websocket.Conn, 100)
@@ -226,7 +238,7 @@ func fakeGateway(t *testing.T, yaml string) (m *machine, accept func() *peer) {
 		}
 		t.Cleanup(func() { _ = p.ws.CloseNow() })
 		session := rand.Text()
-		p.write(p.frame("ready", fmt.Sprintf(`"payload":{"protocol":2,"publicKey":%q,"sessionId":%q,"limits":{"window":2,"heartbeatMs":15000}}`, p.publicKey(), session)))
+		p.write(p.frame("ready", fmt.Sprintf(`"payload":{"protocol":2,"publicKey":%q,"sessionId":%q,"capabilities":%s,"limits":{"window":2,"heartbeatMs":15000}}`, p.publicKey(), session, capabilities)))
 		p.binding = session
 		return p
 	}
@@ -235,6 +247,15 @@ func fakeGateway(t *testing.T, yaml string) (m *machine, accept func() *peer) {
 
 func assign(id string) string {
 	return fmt.Sprintf(`"workspaceId":"main","runId":%q,"payload":{"sessionId":"s","message":"hello","options":{"terms":{"allowance_usd":1}}}`, id)
+}
+
+func TestTheRunnerWaitsForAnOldGatewayToBeUpdated(t *testing.T) {
+	t.Parallel()
+	m, accept := fakeGatewayWith(t, "agents: {main: {}}", `["contract.v2.1"]`)
+	for range 2 {
+		expect.Equal(t, "the handshake is finished", accept().expect("heartbeat").Exists(), false)
+	}
+	m.waitForLog("update the gateway")
 }
 
 func TestTheRunnerRefusesABadFrame(t *testing.T) {

@@ -120,7 +120,7 @@ func TestTheRunsOfARunnerThatNeverReturnsEnd(t *testing.T) {
 }
 
 func TestARunnerRestoredFromABackupGoesOn(t *testing.T) {
-	g, m, _ := newPair(t, toolCallingModel, "", workspaceKeys(), "full")
+	g, m, _ := newPair(t, toolCallingModel, askAboutCommands, workspaceKeys(), "full")
 	m.start().waitForLog("connected")
 	m.stop()
 	backup := filepath.Join(m.Dir, "backup")

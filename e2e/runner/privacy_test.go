@@ -38,9 +38,9 @@ func runWithMarkers(t *testing.T, share string) (sent, kept string) {
 		return modeltest.Turn{Text: marker}
 	})
 	g := newGateway(t, `agents:
-  main: {runner: box, policy: {rules: [{action: READ_FILE, path: "closed/**", effect: deny}, {action: RUN_SHELL_FREEFORM, command: "rm *", effect: deny}, {action: FETCH_URL, effect: deny}]}}
-  job: {runner: box, runtime: job}
-  acp: {runner: box, runtime: acp}
+  main: {runner: box, policy: {rules: [{action: READ_FILE, path: "closed/**", effect: deny}, {action: RUN_SHELL_FREEFORM, command: "rm *", effect: deny}, {action: FETCH_URL, effect: deny}, {action: RUN_SHELL_FREEFORM, effect: ask}]}}
+  job: {runner: box, runtime: job, `+askAboutCommands+`}
+  acp: {runner: box, runtime: acp, policy: {default: ask}}
   coder: {runner: box, runtime: job, policy: {default: allow}}
   command: {runner: box, runtime: command}`)
 	m := g.add("box", fmt.Sprintf(`share: %s

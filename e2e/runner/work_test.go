@@ -17,6 +17,9 @@ import (
 
 const touch = `run_command {"command":"echo once >> ran.log"}`
 
+// askAboutCommands is the agent's setting that puts every command to a person.
+const askAboutCommands = "policy: {rules: [{action: RUN_SHELL_FREEFORM, effect: ask}]}"
+
 func TestTheBuiltInAgentWorksOnTheRunnersFiles(t *testing.T) {
 	g, m, model := newPair(t, toolCallingModel, "instructions: Be brief.", workspaceKeys(), "full")
 	expect.OK(t, os.WriteFile(filepath.Join(m.Workspace, "notes"), []byte("only here"), 0o600))
@@ -59,7 +62,7 @@ func TestTheRunnerSaysWhatRunsAndWhere(t *testing.T) {
 }
 
 func TestAnApprovalOutlivesBothSidesAndRunsOnce(t *testing.T) {
-	g, m, _ := newPair(t, toolCallingModel, "", workspaceKeys(), "full")
+	g, m, _ := newPair(t, toolCallingModel, askAboutCommands, workspaceKeys(), "full")
 	m.start()
 	id := g.submit("main", touch)
 	asked := g.waitForApproval(id)

@@ -49,6 +49,7 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	}
 	identity.URL = url
 	identity.Log = r.Log
+	identity.Scanner = r.guard.Scanner
 	identity.WaitTimeout = cmp.Or(time.Duration(c.Approvals.Timeout), 10*time.Minute)
 	identity.Info = run.RunnerInfo{
 		Version: opts.Version, Platform: runtime.GOOS + "/" + runtime.GOARCH, Share: string(cmp.Or(c.Share, link.ShareMetadata)), Agents: slices.Sorted(maps.Keys(c.Agents)),
@@ -57,7 +58,6 @@ func OpenRunner(ctx context.Context, opts Options, url, token string) (_ *Runner
 	if len(c.Models) == 0 {
 		r.models.FromGateway = true
 		identity.BorrowedModels = r.models
-		identity.LearnSecrets = r.guard.Scanner.Learn
 	}
 	r.link = runner.New(identity)
 	r.guard.AskGateway = r.link.CheckPolicy

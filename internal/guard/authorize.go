@@ -155,7 +155,7 @@ func (g *runGuard) hash(i run.Intent) string {
 // that still last. It audits nothing and asks nobody.
 func (g *runGuard) decide(ctx context.Context, r request) (d decision, err error) {
 	if r.Question != nil { // a runner has applied policy, using details that never leave it
-		d = decision{Verdict: policy.Verdict{Effect: run.Ask}, grant: grant{Question: *r.Question, hashes: []string{r.GrantHash}}}
+		d = decision{Verdict: policy.Verdict{Effect: run.Ask}, grant: grant{Question: *r.Question, hashes: append([]string{r.GrantHash}, r.Question.OtherGrants...)}}
 		return g.applyGrants(ctx, r, d)
 	}
 	gatewayVerdict, err := g.refreshAndAskGateway(ctx, r.Intent)

@@ -75,7 +75,7 @@ func (g *runGuard) applyGrants(ctx context.Context, r request, d decision) (deci
 			return d, err
 		}
 		for _, a := range earlier {
-			if a.RunID == g.run.ID {
+			if a.RunID == g.run.ID && a.DecidedBy != run.ByEarlierApproval {
 				return decision{Verdict: policy.Verdict{Effect: run.Allow, Reason: "an approval in this run"}, approval: a.ID}, nil
 			} else if d.Offers(run.Always) {
 				return decision{Verdict: policy.Verdict{Effect: run.Allow, Reason: "a standing approval"}, approval: a.ID}, nil
@@ -93,6 +93,7 @@ func (g *runGuard) ask(ctx context.Context, key string, i run.Intent, gr grant) 
 	}
 	if len(gr.hashes) > 0 {
 		a.GrantHash = gr.hashes[0]
+		a.OtherGrants = gr.hashes[1:]
 	}
 	sources, err := g.Untrusted(ctx)
 	if err != nil {
@@ -137,6 +138,9 @@ func (g *runGuard) ask(ctx context.Context, key string, i run.Intent, gr grant) 
 // noteUnanswered puts a step that nobody approved on the run's record. A guest may read that, so it does
 // not have the step's summary.
 func (g *runGuard) noteUnanswered(ctx context.Context, i run.Intent) error {
+	if i.Question != nil { // the runner reports it, since only the runner knows whether an answer came in time
+		return nil
+	}
 	step := cmp.Or(i.Tool, strings.ToLower(strings.ReplaceAll(string(i.Action), "_", " ")))
 	if i.Host != "" {
 		step = "reaching " + i.Host

@@ -73,6 +73,8 @@ func (g *runGuard) MergeReport(ctx context.Context, remote run.GuardReport) erro
 	return g.updateReport(ctx, func(r *run.GuardReport) {
 		r.Sources = run.AddDistinct(r.Sources, run.MaxSources, remote.Sources...)
 		r.Hosts = remote.Hosts
+		r.Unanswered = run.AddDistinct(r.Unanswered, run.MaxUnanswered, remote.Unanswered...)
+		r.Warnings = run.AddDistinct(r.Warnings, run.MaxUnanswered, remote.Warnings...)
 	})
 }
 

@@ -111,9 +111,14 @@ func (runnersApprovals) Run(e *env) error {
 		}
 		list := client.ApprovalList{Approvals: []client.Approval{}}
 		for _, a := range pending {
+			var choices []string
+			for _, scope := range a.Choices {
+				choices = append(choices, string(scope))
+			}
 			list.Approvals = append(list.Approvals, client.Approval{
 				ID: a.ID, RunID: a.RunID, Agent: a.Agent, State: string(a.State), Action: string(a.Action), Tool: a.Tool,
 				RequestHash: a.Hash, Summary: a.Summary, CreatedAt: a.CreatedAt.UTC(), ExpiresAt: a.ExpiresAt.UTC(),
+				Reason: a.Reason, Choices: choices, Covers: a.Covers,
 			})
 		}
 		return e.show(list, func() {
@@ -130,8 +135,8 @@ type runnersRun struct {
 	ID string `arg:"" help:"The run's id."`
 }
 
-// localRun is a run as the runner stored it. The runner may have withheld its output and error from
-// the gateway.
+// localRun is a run as the runner stored it. The runner may have withheld its output, its error and
+// its guard's report from the gateway.
 type localRun struct {
 	ID      string     `json:"id"`
 	Agent   string     `json:"agent"`
@@ -139,6 +144,11 @@ type localRun struct {
 	Output  string     `json:"output"`
 	Error   *run.Error `json:"error,omitempty"`
 	EndedAt time.Time  `json:"ended_at,omitzero"`
+
+	UntrustedSources []string             `json:"untrusted_sources,omitempty"`
+	Hosts            []client.HostTraffic `json:"hosts,omitempty"`
+	Unanswered       []string             `json:"unanswered,omitempty"`
+	Warnings         []string             `json:"warnings,omitempty"`
 }
 
 func (cmd runnersRun) Run(e *env) error {
@@ -147,8 +157,17 @@ func (cmd runnersRun) Run(e *env) error {
 		if err != nil {
 			return fmt.Errorf("run %.80q on this runner: %w", cmd.ID, err)
 		}
-		return e.show(localRun{r.ID, r.Agent, r.State, r.Output, r.Error, r.EndedAt.UTC()}, func() {
-			e.printFields("id", r.ID, "agent", r.Agent, "state", string(r.State), "ended", formatTime(r.EndedAt), "output", r.Output)
+		local := localRun{
+			ID: r.ID, Agent: r.Agent, State: r.State, Output: r.Output, Error: r.Error, EndedAt: r.EndedAt.UTC(),
+			UntrustedSources: r.Untrusted(), Unanswered: r.Report.Unanswered, Warnings: r.Report.Warnings,
+		}
+		for _, h := range r.Report.Hosts {
+			local.Hosts = append(local.Hosts, client.HostTraffic(h))
+		}
+		return e.show(local, func() {
+			e.printFields("id", r.ID, "agent", r.Agent, "state", string(r.State), "ended", formatTime(r.EndedAt), "output", r.Output,
+				"untrusted", strings.Join(local.UntrustedSources, "\n"), "hosts", formatHosts(local.Hosts),
+				"unanswered", strings.Join(local.Unanswered, "\n"), "warnings", strings.Join(local.Warnings, "\n"))
 			if r.Error != nil {
 				e.printFields("error", r.Error.Message)
 			}

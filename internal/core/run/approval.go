@@ -65,7 +65,13 @@ type Question struct {
 	Choices []Scope `json:"choices,omitempty"`
 	// Covers names what a yes allows if it lasts, such as "requests to example.com".
 	Covers string `json:"covers,omitempty"`
+	// OtherGrants are the grant hashes, besides the approval's own, under which an earlier yes answers it.
+	OtherGrants []string `json:"other_grants,omitempty"`
 }
+
+// ByEarlierApproval is the DecidedBy of a runner's approval that the gateway answered without asking a
+// person. Like a standing approval, it covers only requests whose question offers Always.
+const ByEarlierApproval = "an earlier approval"
 
 // Offers reports whether a scope is one of the choices.
 func (q Question) Offers(s Scope) bool {

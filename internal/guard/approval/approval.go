@@ -143,6 +143,12 @@ func (s *Service) Decide(ctx context.Context, id string, decision store.Decision
 	return a, nil
 }
 
+// Expire ends a pending approval as unanswered. It leaves any other as it is.
+func (s *Service) Expire(ctx context.Context, id string) error {
+	_, _, err := s.settle(ctx, id, store.Decision{State: run.Expired})
+	return explainNotFound(err, id)
+}
+
 // Revoke withdraws a standing approval, so that the agent must ask again.
 func (s *Service) Revoke(ctx context.Context, id, by string) (run.Approval, error) {
 	a, err := s.store.RevokeApproval(ctx, id, by)

@@ -88,9 +88,20 @@ func (r *Runner) handleApprovalDecision(ctx context.Context, f link.Frame) error
 		return nil
 	}
 	a, err := r.Approvals.Get(ctx, d.ID)
-	if err == nil && a.RunID == f.Run {
-		_, err = r.Approvals.Decide(ctx, d.ID, store.Decision{State: d.Decision, By: run.Clip(d.By, 256)})
+	if err != nil || a.RunID != f.Run {
+		return retryableOnly(err)
+	} else if d.Decision == run.Expired {
+		return retryableOnly(r.Approvals.Expire(ctx, d.ID))
 	}
+	// The runner keeps no yes beyond its run, since nobody could revoke it here.
+	decision := store.Decision{State: d.Decision, By: run.Clip(d.By, 256), Scope: run.Once}
+	if d.Scope == run.ForRun {
+		decision.Scope = run.ForRun
+	}
+	if d.Earlier {
+		decision.By = run.ByEarlierApproval
+	}
+	_, err = r.Approvals.Decide(ctx, d.ID, decision)
 	return retryableOnly(err)
 }
 

@@ -75,7 +75,7 @@ func (r *Runner) connect(ctx context.Context) (*conn, error) {
 func (r *Runner) handshake(ctx context.Context, c *conn) (err error) {
 	hello := link.Register{
 		Protocol: link.Protocol, PublicKey: r.opts.Key.Public().(ed25519.PublicKey), Nonce: auth.Random(), Token: r.opts.Token,
-		Capabilities: []link.Capability{link.CapContract, link.CapPolicyCheck, link.CapUndo}, RunnerInfo: r.opts.Info, Keys: r.keys.ids(),
+		Capabilities: []link.Capability{link.CapContract, link.CapGuard, link.CapPolicyCheck, link.CapUndo}, RunnerInfo: r.opts.Info, Keys: r.keys.ids(),
 	}
 	if r.opts.BorrowedModels != nil {
 		hello.Capabilities = append(hello.Capabilities, link.CapModelKeys)
@@ -108,6 +108,9 @@ func (r *Runner) handshake(ctx context.Context, c *conn) (err error) {
 		}
 		r.opts.Joined = nil
 		r.opts.Token = ""
+	}
+	if !c.supports(link.CapGuard) { // not a refusal, so that the runner connects as soon as the gateway is updated
+		return errors.New("the gateway is too old to keep this runner's approvals and reports: update the gateway")
 	}
 	if err := r.Store.DropReports(ctx, c.PeerLastSeq); err != nil {
 		return err

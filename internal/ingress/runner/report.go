@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,11 +20,12 @@ import (
 
 // The code in this file alone decides which of a run's data leaves the runner.
 
-// A runner stores audit entries and usage as events too, so that every report can be derived from a
-// stored event.
+// A runner stores audit entries, usage and the guard's report as events too, so that every report can
+// be derived from a stored event.
 const (
 	streamAudit run.Stream = "audit" // run.AuditEntry
 	streamUsage run.Stream = "usage" // run.RemoteUsage
+	streamGuard run.Stream = "guard" // run.GuardReport
 )
 
 func (r *Runner) sharesAll() bool { return r.opts.Info.Share == string(link.ShareFull) }
@@ -33,19 +35,40 @@ func (r *Runner) sharesAll() bool { return r.opts.Info.Share == string(link.Shar
 func (r *Runner) stripContent(f link.Frame) link.Frame {
 	var q link.Question
 	var result link.Result
+	var seen run.GuardReport
 	switch {
 	case r.sharesAll():
 	case f.Type == link.TypeEvent:
 		f.Payload = nil // the frame is still sent, because sequence numbers must have no gaps
 	case f.Type == link.TypeQuestion && json.Unmarshal(f.Payload, &q) == nil:
-		q.Summary = ""
+		if q.Action != run.ActionExtendBudget { // that summary has only the gateway's own limits
+			q.Summary = ""
+		}
+		q.Reason, q.Covers = "", ""
 		f.Payload = run.JSON(q)
+	case f.Type == link.TypeGuard && json.Unmarshal(f.Payload, &seen) == nil:
+		f.Payload = run.JSON(withoutNames(seen, f.Run))
 	case f.Type == link.TypeResult && json.Unmarshal(f.Payload, &result) == nil && result.Shared:
 		result.Shared = false
 		result.Output, result.Message = "", ""
 		f.Payload = run.JSON(result)
 	}
 	return f
+}
+
+// withoutNames returns a guard's report that names no source, host or path.
+func withoutNames(seen run.GuardReport, runID string) (shared run.GuardReport) {
+	if len(seen.Sources) > 0 {
+		shared.Sources = []string{link.UnnamedSource}
+	}
+	for _, step := range seen.Unanswered {
+		tool := bridgeapi.Claim{Tool: step}.Sanitized().Tool // the gateway has the tool's name from the question
+		shared.Unanswered = run.AddDistinct(shared.Unanswered, run.MaxUnanswered, cmp.Or(tool, "a step on the runner"))
+	}
+	if len(seen.Warnings) > 0 {
+		shared.Warnings = []string{"Note: there is a warning on the runner, where `reins runners run " + runID + "` shows it."}
+	}
+	return shared
 }
 
 // report validates frames and adds them to the outbox, unless the run has already been reported up
@@ -128,7 +151,12 @@ func (r *Runner) reportEvent(ctx context.Context, cursor *store.ReportCursor, e 
 			return err
 		}
 		next := store.ReportCursor{RunID: cursor.RunID, Event: e.Seq, Done: kind == link.TypeResult}
-		if err := r.report(ctx, next, link.NewForRun(current, kind, payload)); err != nil {
+		var frames []link.Frame
+		// The session's mark may be from a run that the gateway gave up on, and so never heard of.
+		if next.Done && len(current.Report.Sources) > 0 {
+			frames = append(frames, link.NewForRun(current, link.TypeGuard, r.redact(run.JSON(current.Report))))
+		}
+		if err := r.report(ctx, next, append(frames, link.NewForRun(current, kind, payload))...); err != nil {
 			return err
 		}
 	}
@@ -147,13 +175,15 @@ func (r *Runner) translate(ctx context.Context, runID string, e run.Event) (link
 		return link.TypeAudit, e.Data, nil
 	case streamUsage:
 		return link.TypeUsage, e.Data, nil
+	case streamGuard:
+		return link.TypeGuard, r.redact(e.Data), nil
 	case run.StreamApproval:
 		a, err := r.Approvals.Get(ctx, data.Get("id").Str)
 		if data.Get("state").Str != string(run.Pending) {
 			return link.TypeSettled, link.Settled{ID: a.ID}, err
 		}
 		claim := bridgeapi.Claim{Action: a.Action, Tool: a.Tool, Hash: a.Hash}
-		return link.TypeQuestion, link.Question{ID: a.ID, Claim: claim, Summary: a.Summary}, err
+		return link.TypeQuestion, link.Question{ID: a.ID, Claim: claim, Summary: a.Summary, Question: a.Question, GrantHash: a.GrantHash}, err
 	case run.StreamAssistant, run.StreamTool, run.StreamNotice:
 		if r.sharesAll() {
 			return link.TypeEvent, link.Event{Stream: e.Stream, Data: e.Data}, nil
@@ -165,6 +195,12 @@ func (r *Runner) translate(ctx context.Context, runID string, e run.Event) (link
 		}
 	}
 	return "", nil, nil
+}
+
+// redact applies the leak check to a guard's report, in which the agent chose the hosts and the paths.
+func (r *Runner) redact(report json.RawMessage) json.RawMessage {
+	redacted, _ := r.opts.Scanner.RedactJSON(report)
+	return redacted
 }
 
 func resultOf(ended run.Run) link.Result {

@@ -25,6 +25,7 @@ import (
 	"reins/internal/core/run"
 	"reins/internal/core/store"
 	"reins/internal/guard/approval"
+	"reins/internal/guard/leak"
 	"reins/internal/guard/undo"
 	"reins/internal/model"
 	"reins/internal/wire/link"
@@ -50,8 +51,8 @@ type Options struct {
 	Checks []string
 	// BorrowedModels, if set, is the catalog that receives the models whose keys the gateway sends.
 	BorrowedModels *model.Catalog
-	// LearnSecrets adds those keys to the leak check.
-	LearnSecrets func(secrets ...string)
+	// Scanner is the leak check. It is taught those keys, and redacts the guard's reports.
+	Scanner *leak.Scanner
 	// WaitTimeout limits the wait for the gateway's policy decisions and model keys.
 	WaitTimeout time.Duration
 	Log         *slog.Logger
@@ -87,7 +88,7 @@ func New(opts Options) *Runner {
 	synced := make(chan struct{})
 	return &Runner{
 		opts: opts, outboxChanged: make(chan struct{}, 1), followed: map[string]bool{}, checks: map[string]*policyCheck{},
-		keys: keyring{catalog: opts.BorrowedModels, learn: opts.LearnSecrets, synced: synced, markSynced: sync.OnceFunc(func() { close(synced) })},
+		keys: keyring{catalog: opts.BorrowedModels, learn: opts.Scanner.Learn, synced: synced, markSynced: sync.OnceFunc(func() { close(synced) })},
 	}
 }
 

@@ -56,7 +56,7 @@ func (r *Runner) applySettings(settings run.RemoteSettings, a run.Agent) run.Age
 	return a
 }
 
-// reportingJournal also stores audit entries and usage as events, from which reports are derived.
+// reportingJournal also stores audit entries, usage and the guard's report as events, from which reports are derived.
 type reportingJournal struct {
 	run.Journal
 	ctx context.Context
@@ -66,6 +66,11 @@ func (j reportingJournal) Record(ctx context.Context, step run.Step) error {
 	step.Events = slices.Clip(step.Events)
 	for _, entry := range step.Audit {
 		step.Events = append(step.Events, run.NewEvent(streamAudit, entry))
+	}
+	if step.Report != nil {
+		report := *step.Report
+		report.KnownURLs = nil // they are many, and only this runner uses them
+		step.Events = append(step.Events, run.NewEvent(streamGuard, report))
 	}
 	return j.Journal.Record(ctx, step)
 }

@@ -106,6 +106,9 @@ func (c *conn) handshake(ctx context.Context) error {
 		return c.refuse(run.Errorf(run.CodeInvalid, "the gateway speaks protocol %d with %s: update the runner or the gateway",
 			link.Protocol, link.CapContract))
 	}
+	if !c.supports(link.CapGuard) {
+		return c.refuse(run.Errorf(run.CodeInvalid, "this runner is too old to enforce the gateway's policy: update the runner, and start it again"))
+	}
 	f := c.fleet
 	c.runner, err = f.Store.JoinRunner(ctx, hex.EncodeToString(key), link.Digest(c.hello.Token), time.Now().Add(-link.TokenLifetime))
 	if errors.Is(err, store.ErrNotFound) {
@@ -118,7 +121,7 @@ func (c *conn) handshake(ctx context.Context) error {
 	c.lastSeq = max(c.runner.LastSeq, c.hello.FirstSeq-1)
 	c.runner.LastSeq = c.lastSeq
 	c.runner.Info = link.SanitizeInfo(c.hello.RunnerInfo)
-	known := []link.Capability{link.CapContract, link.CapPolicyCheck, link.CapModelKeys, link.CapUndo}
+	known := []link.Capability{link.CapContract, link.CapGuard, link.CapPolicyCheck, link.CapModelKeys, link.CapUndo}
 	ready := link.Ready{
 		Protocol: link.Protocol, PublicKey: f.publicKey(), SessionID: auth.Random(),
 		Name: c.runner.Name, Resumed: !c.runner.SeenAt.IsZero(), PeerLastSeq: c.lastSeq,

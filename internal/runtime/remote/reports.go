@@ -72,6 +72,11 @@ func (w *worker) apply(ctx, approvalCtx context.Context, r store.Report) error {
 		id := decodePayload[link.Settled](f.Payload).ID
 		w.state.Open = slices.DeleteFunc(slices.Clone(w.state.Open), func(q link.Question) bool { return q.ID == id })
 		afterRecord = func() { w.withdraw(id) }
+	case link.TypeGuard: // merging it again after a restart changes nothing
+		if err := w.task.Guard.MergeReport(ctx, decodePayload[run.GuardReport](f.Payload)); err != nil {
+			w.state = before
+			return err
+		}
 	case link.TypeEvent:
 		if err := w.relayEvent(ctx, decodePayload[link.Event](f.Payload), &step); err != nil {
 			w.state = before

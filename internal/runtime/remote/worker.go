@@ -92,7 +92,7 @@ func (f *Fleet) Run(ctx context.Context, task run.Task) (result run.Result, err 
 	err = task.Idle(ctx, run.Running, func() error {
 		approvalCtx, cancelApprovals := context.WithCancelCause(ctx)
 		defer w.approvalTasks.Wait()
-		defer func() { cancelApprovals(context.Cause(ctx)) }()
+		defer func() { cancelApprovals(cmp.Or(context.Cause(ctx), run.ErrWithdrawn)) }()
 		if err := w.begin(ctx); err != nil {
 			return err
 		}
@@ -241,6 +241,11 @@ func (w *worker) assignment(ctx context.Context) (a link.Assign, err error) {
 	}
 	if m, err := w.fleet.opts.Catalog.Find(agent.Model); err == nil {
 		a.Options.RemoteSettings.Model = m.Alias
+	}
+	// An earlier run may have marked the session while this one waited.
+	a.Options.Untrusted, err = w.task.Guard.Untrusted(ctx)
+	if err != nil {
+		return a, err
 	}
 	a.Message, err = w.task.Guard.Sanitize(ctx, r.Message)
 	if err != nil {

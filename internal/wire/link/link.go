@@ -40,6 +40,9 @@ const (
 	CapContract    Capability = "contract.v2.1" // required
 	CapPolicyCheck Capability = "policy.check"
 	CapModelKeys   Capability = "model.keys"
+	// CapGuard is required too. A peer without it would ignore rules on connections and the mark for
+	// untrusted content.
+	CapGuard Capability = "guard"
 )
 
 // Share says how much of a run's content a runner sends to the gateway.
@@ -83,6 +86,7 @@ const (
 	TypeUsage    Type = "usage"
 	TypeQuestion Type = "approval.request"
 	TypeSettled  Type = "approval.closed"
+	TypeGuard    Type = "guard.report" // a run.GuardReport
 	TypeEvent    Type = "event"
 	TypeResult   Type = "job.result"
 )
@@ -210,6 +214,11 @@ type Decision struct {
 	ID       string            `json:"approvalId"`
 	Decision run.ApprovalState `json:"decision"`
 	By       string            `json:"decidedBy"`
+	// Scope is how long the runner keeps a yes: run.Once or run.ForRun. Only the gateway keeps one for
+	// longer, so that revoking it there is enough.
+	Scope run.Scope `json:"scope,omitempty"`
+	// Earlier is set if an earlier approval answered the question, and nobody was asked.
+	Earlier bool `json:"earlier,omitempty"`
 }
 
 // KeyOp is what is done with a model key.

@@ -17,11 +17,14 @@ import (
 // MaxTextBytes bounds a run's output, and each other text in a report.
 const MaxTextBytes = 1 << 20
 
-// Question asks the gateway for an approval. Summary is set only with ShareFull.
+// Question asks the gateway for an approval. Summary, Reason and Covers are set only with ShareFull.
 type Question struct {
 	ID string `json:"approvalId"`
 	bridgeapi.Claim
 	Summary string `json:"summary,omitempty"`
+	run.Question
+	// GrantHash identifies what a yes covers if it lasts.
+	GrantHash string `json:"grantHash,omitempty"`
 }
 
 // Settled withdraws a Question that no longer needs an answer.
@@ -70,11 +73,9 @@ func Sanitize(kind Type, payload json.RawMessage) (rebuilt json.RawMessage, ok b
 	case TypeUsage:
 		return rebuild(payload, checkUsage)
 	case TypeQuestion:
-		return rebuild(payload, func(q *Question) bool {
-			q.Claim = q.Sanitized()
-			q.Summary = run.Clip(q.Summary, MaxTextBytes/8)
-			return idPattern.Match(q.ID) && q.Action != "" && q.Hash != ""
-		})
+		return rebuild(payload, checkQuestion)
+	case TypeGuard:
+		return rebuild(payload, checkGuardReport)
 	case TypeSettled:
 		return rebuild(payload, func(s *Settled) bool { return idPattern.Match(s.ID) })
 	case TypeEvent:

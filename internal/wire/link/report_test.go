@@ -7,6 +7,11 @@ import (
 	"testing"
 )
 
+const (
+	hash     = `"0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"`
+	question = `{"approvalId":"a","actionType":"CONNECT","requestHash":` + hash + `,`
+)
+
 var reports = []struct {
 	kind          Type
 	payload, want string // want is empty for a refusal
@@ -18,6 +23,13 @@ var reports = []struct {
 	{TypeUsage, `{"model":{"name":"<b>"},"usage":{"input_tokens":1}}`, `"name":""`},
 	{TypeUsage, `{"usage":{"output_tokens":-1}}`, ""},
 	{TypeQuestion, `{"approvalId":"a","actionType":"DEPLOY","requestHash":"short"}`, ""},
+	{TypeQuestion, question + `"choices":["run","always"]}`, `"requestHash":` + hash + `}`},
+	{TypeQuestion, question + `"choices":["always","ever","run","run"],"grantHash":` + hash + `}`, `"choices":["run"],`},
+	{TypeQuestion, question + `"reason":"a\n\u001bb","other_grants":["short",` + hash + `]}`, `"reason":"a b","other_grants":[` + hash + `]`},
+	{TypeGuard, `{"sources":[" "],"known_urls":["a"]}`, `{"sources":["` + UnnamedSource + `"]}`},
+	{TypeGuard, `{"hosts":[{"host":"a","sent_bytes":-1},{"host":"b\n"}]}`, `{"hosts":[{"host":"b","sent_bytes":0,"received_bytes":0}]}`},
+	{TypeGuard, `{"unanswered":["` + strings.Repeat("a", 600) + `"]}`, `["` + strings.Repeat("a", 512) + `…"]`},
+	{TypeGuard, `{"warnings":["` + strings.Join(strings.Split("abcdefghijklmnopq", ""), `","`) + `"]}`, `"p"]}`},
 	{TypeSettled, `{"approvalId":"a","note":"b"}`, `{"approvalId":"a"}`},
 	{TypeEvent, `{"stream":"assistant","data":{"delta":"a","more":1}}`, `"data":{"delta":"a"}`},
 	{TypeEvent, `{"stream":"credit","data":{}}`, ""},
