@@ -36,8 +36,8 @@ type guarded struct {
 // guardSettings are further settings: of the agent at the gateway, and at the top of each side's config.
 type guardSettings struct{ agent, gateway, runner string }
 
-// inBothModes runs a test with each value of share. With metadata, it then checks that neither the site's
-// address nor a marker has left the runner. The model holds both, so they are in no message.
+// inBothModes runs a test with each value of share. It then checks that the secret has not left the
+// runner, and with metadata, that the site's address and the model's marker have not either.
 func inBothModes(t *testing.T, settings guardSettings, test func(*testing.T, *guarded)) {
 	t.Parallel()
 	if machine := sandbox.Support(); !machine.Files || !machine.Egress {
@@ -91,7 +91,7 @@ fetch: {allow_private: true, ca_file: %q}
 func (g *guarded) model(r modeltest.Request) modeltest.Turn {
 	var steps []string
 	for _, m := range r.Messages {
-		if m.Role == "user" && m.Text() != "" && strings.Contains(m.Text(), "do: ") {
+		if m.Role == "user" && strings.Contains(m.Text(), "do: ") {
 			_, words, _ := strings.Cut(m.Text(), "do: ")
 			words, _, _ = strings.Cut(words, "\n")
 			steps = strings.Fields(words)
@@ -109,6 +109,8 @@ func (g *guarded) model(r modeltest.Request) modeltest.Turn {
 		call.Input = fmt.Sprintf(`{"command":"echo ran >> %s.log"}`, marker)
 	case "get":
 		call.Input = fmt.Sprintf(`{"command":%q}`, curl)
+	case "impatient":
+		call.Input = fmt.Sprintf(`{"command":%q}`, curl+" --max-time 1")
 	case "post":
 		call.Input = fmt.Sprintf(`{"command":%q}`, curl+` -d a -H "Authorization: Bearer $TOKEN"`)
 	case "fetch":
@@ -222,12 +224,10 @@ func TestTheMarkFollowsASessionToAnotherRunner(t *testing.T) {
 		config := expect.Must(os.ReadFile(g.m.ConfigFile))
 		_, settings, _ := strings.Cut(string(config), "share:")
 		other := g.add("other", "share:"+strings.Replace(settings, "  main:", "  rover:", 1)).start()
-		g.m.stop()
+		g.m.kill()
 		expect.OK(t, os.WriteFile(g.m.ConfigFile, []byte(strings.Replace(string(config), "  main:", "  rover:", 1)), 0o600))
 		g.m.start()
-		trusting := client.Policy{Rules: []client.Rule{
-			{Action: "RUN_SHELL_FREEFORM", Effect: "allow", TrustedOnly: true},
-		}, Default: "ask"}
+		trusting := client.Policy{Default: "ask", Rules: []client.Rule{{Action: "RUN_SHELL_FREEFORM", Effect: "allow", TrustedOnly: true}}}
 		expect.Must(g.Client.CreateAgent(t.Context(), client.Agent{ID: "rover", Runner: "box", Policy: trusting}))
 		talk := func(message string) string {
 			return g.submitRequest(client.RunRequest{Agent: "rover", SessionKey: "talk", Message: message})
@@ -254,7 +254,7 @@ func TestAnExpiredQuestionIsToldOnItsSchedule(t *testing.T) {
 	for name, settings := range map[string]guardSettings{"at the gateway": {gateway: short}, "on the runner": {runner: short}} {
 		t.Run(name, func(t *testing.T) {
 			inBothModes(t, settings, func(t *testing.T, g *guarded) {
-				s := expect.Must(g.Client.CreateSchedule(t.Context(), client.ScheduleSettings{Every: "24h", Message: "do: get", Deliver: new(false)}))
+				s := expect.Must(g.Client.CreateSchedule(t.Context(), client.ScheduleSettings{Name: "daily", Every: "24h", Message: "do: get", Deliver: new(false)}))
 				r := g.waitForEnd(expect.Must(g.Client.FireSchedule(t.Context(), s.ID)).ID)
 				step := map[bool]string{true: "reaching " + g.host, false: "a step on the runner"}[g.shared]
 				expect.Same(t, r.Unanswered, []string{step})
@@ -267,11 +267,19 @@ func TestAnExpiredQuestionIsToldOnItsSchedule(t *testing.T) {
 	}
 }
 
+func TestAQuestionThatOutlivesItsRunIsWithdrawnAndTold(t *testing.T) {
+	inBothModes(t, guardSettings{}, func(t *testing.T, g *guarded) {
+		r := g.run("do: impatient")
+		expect.Equal(t, fmt.Sprint("the steps of ", r.Unanswered), len(r.Unanswered), 1)
+		expect.Equal(t, "pending", len(expect.Must(g.Client.Approvals(t.Context(), client.ApprovalQuery{State: "pending"})).Approvals), 0)
+	})
+}
+
 func TestWhatThePersonChoseIsReachedUnaskedFromARunner(t *testing.T) {
 	inBothModes(t, guardSettings{}, func(t *testing.T, g *guarded) {
 		g.succeeds(g.submit("main", "do: "+g.url+"/typed"), 0)
 		expect.Equal(t, "requests for a typed URL", g.hits.Load(), 1)
-		s := expect.Must(g.Client.CreateSchedule(t.Context(), client.ScheduleSettings{Every: "24h", Message: "do: get", Hosts: []string{g.host}, Deliver: new(false)}))
+		s := expect.Must(g.Client.CreateSchedule(t.Context(), client.ScheduleSettings{Name: "daily", Every: "24h", Message: "do: get", Hosts: []string{g.host}, Deliver: new(false)}))
 		g.succeeds(expect.Must(g.Client.FireSchedule(t.Context(), s.ID)).ID, 0)
 		expect.Equal(t, "requests with a schedule's host", g.hits.Load(), 2)
 		expect.Equal(t, "another URL", g.waitForApproval(g.submit("main", "do: fetch")).Action, string(run.ActionFetchURL))

@@ -61,6 +61,7 @@ func (e *Engine) ResetSession(ctx context.Context, rawKey string) (run.Session, 
 		s.CreatedAt = s.UpdatedAt
 		s.Usage = run.Usage{}
 		s.ContextTokens = 0
+		s.Untrusted = nil
 		return nil
 	})
 }
