@@ -189,6 +189,7 @@ func (c *connections) Authorize(ctx context.Context, conn egress.Request) error 
 		r.Summary = conn.Method + " " + run.Clip(conn.URL.String(), maxShownURLBytes)
 	}
 	for {
+		answered := c.answered()
 		d, err := c.decide(ctx, r)
 		if err := cmp.Or(err, c.auditOnce(ctx, r, d)); err != nil {
 			return err
@@ -197,7 +198,7 @@ func (c *connections) Authorize(ctx context.Context, conn egress.Request) error 
 		if d.Effect == run.Deny {
 			return denial(d.Verdict)
 		} else if !allowed {
-			allowed, err = c.awaitAnswer(ctx, r, d.grant)
+			allowed, err = c.awaitAnswer(ctx, r, d.grant, answered)
 		}
 		if err != nil {
 			return err
@@ -229,9 +230,9 @@ func (c *connections) auditOnce(ctx context.Context, r request, d decision) erro
 
 // awaitAnswer waits for the answer to a question about a request's host. It reports false if the answer
 // was a yes to another request, so that this one must be decided again. A no stands for the rest of the run.
-func (c *connections) awaitAnswer(ctx context.Context, r request, gr grant) (allowed bool, err error) {
-	q, err := c.question(r, gr)
-	if err != nil {
+func (c *connections) awaitAnswer(ctx context.Context, r request, gr grant, answered int) (allowed bool, err error) {
+	q, err := c.question(r, gr, answered)
+	if q == nil {
 		return false, err
 	}
 	select {
@@ -253,13 +254,23 @@ func (c *connections) awaitAnswer(ctx context.Context, r request, gr grant) (all
 	return allowed, nil
 }
 
-// question returns the question that covers a request, and asks it if there is none.
-func (c *connections) question(r request, gr grant) (*hostQuestion, error) {
+// answered returns how many questions have been settled.
+func (c *connections) answered() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.asked - c.open
+}
+
+// question returns the question that covers a request, and asks it if there is none. It returns nil if
+// an answer has come since the request was decided, because that answer may cover it.
+func (c *connections) question(r request, gr grant, answered int) (*hostQuestion, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch q := c.questions[gr.hashes[0]]; {
 	case q != nil:
 		return q, nil
+	case c.asked-c.open != answered:
+		return nil, nil
 	case c.ctx.Err() != nil:
 		return nil, context.Cause(c.ctx)
 	case c.open == maxOpenQuestions:

@@ -39,6 +39,9 @@ func (g Guard) Transport() *http.Transport {
 	if g.Proxy != nil {
 		t.DialContext = (&net.Dialer{Timeout: connectTimeout}).DialContext
 		t.Proxy = func(r *http.Request) (*url.URL, error) { return g.Proxy, g.checkProxied(r.Context(), r.URL.Hostname()) }
+		t.OnProxyConnectResponse = func(_ context.Context, _ *url.URL, _ *http.Request, resp *http.Response) error {
+			return checkProxyAnswer(resp)
+		}
 	}
 	return t
 }

@@ -59,7 +59,15 @@ func (g Guard) askProxy(conn net.Conn, target string) error {
 	resp, err := http.ReadResponse(bufio.NewReader(oneByteReader{io.LimitReader(conn, maxHeaderBytes)}), req) //nolint:bodyclose // its body is the tunnel
 	if err != nil {
 		return fmt.Errorf("read the answer of fetch.proxy: %w", err)
-	} else if resp.StatusCode != http.StatusOK {
+	}
+	return checkProxyAnswer(resp)
+}
+
+func checkProxyAnswer(resp *http.Response) error {
+	switch {
+	case resp.StatusCode == http.StatusProxyAuthRequired:
+		return errors.New("fetch.proxy answered 407: check the user and password in its URL")
+	case resp.StatusCode/100 != 2:
 		return fmt.Errorf("fetch.proxy answered %d", resp.StatusCode)
 	}
 	return nil

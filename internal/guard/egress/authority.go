@@ -58,6 +58,7 @@ func (a *authority) certificate(name string) (*tls.Certificate, error) {
 	}
 	if ip := net.ParseIP(name); ip != nil {
 		template.IPAddresses = []net.IP{ip}
+		template.DNSNames = []string{"localhost"} // behind a proxy, npm checks an address's certificate against this name
 	} else {
 		template.DNSNames = []string{name}
 	}

@@ -55,9 +55,10 @@ type Client struct {
 	Policy  Policy
 	Secrets []Secret
 
-	proxy *Proxy
-	ctx   context.Context
-	stop  context.CancelFunc
+	proxy  *Proxy
+	ctx    context.Context
+	stop   context.CancelFunc
+	active atomic.Int64
 
 	mu       sync.Mutex
 	dialOwn  func(port int) (net.Conn, error)
@@ -79,8 +80,11 @@ func (p *Proxy) Open(ctx context.Context, c *Client) (port int, err error) {
 
 // Close ends a client's connections, and returns why any of its requests failed.
 func (c *Client) Close() (refusals []string) {
+	key := sha256.Sum256([]byte(c.Key))
 	c.proxy.mu.Lock()
-	delete(c.proxy.clients, sha256.Sum256([]byte(c.Key)))
+	if c.proxy.clients[key] == c { // a program's next run may have taken the key over
+		delete(c.proxy.clients, key)
+	}
 	c.proxy.mu.Unlock()
 	c.stop()
 	c.mu.Lock()
@@ -157,6 +161,7 @@ func (c *Client) Environment(port int, bundle string, direct []int) map[string]s
 		for _, name := range []string{
 			"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT",
 			"CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT",
+			"npm_config_cafile", // a cafile in an npmrc would replace Node's roots
 		} {
 			env[name] = bundle
 		}

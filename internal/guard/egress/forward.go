@@ -1,17 +1,26 @@
 package egress
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/x509"
+	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"reins/internal/core/run"
 )
+
+// heldBodyBytes is how much of a body is read before any of it is sent.
+const heldBodyBytes = 256 << 10
 
 // forward judges one HTTP request, sends it on, and copies the response back.
 func (c *Client) forward(w http.ResponseWriter, r *http.Request, d destination, scheme string) {
@@ -34,16 +43,33 @@ func (c *Client) forward(w http.ResponseWriter, r *http.Request, d destination, 
 		return
 	}
 
-	req := Request{Host: d.String(), Method: methodOf(r), URL: target}
-	req.Reading = (req.Method == http.MethodGet || req.Method == http.MethodHead) && r.ContentLength == 0 && r.Header.Get("Upgrade") == ""
+	req := Request{Host: d.String(), URL: target}
 	swap, err := c.prepareSecrets(r, &req)
-	if err := cmp.Or(err, c.Network.Addresses.CheckHost(d.name)); err != nil {
+	if err == nil {
+		err = cmp.Or(c.Network.Addresses.CheckHost(d.name), holdBody(r))
+	}
+	if err != nil {
 		fail(w, r, err)
 		return
 	}
-	if err := c.Policy.Authorize(ctx, req); err != nil {
-		c.refuse(w, http.StatusForbidden, what, err)
-		return
+	for _, method := range methodsOf(r) {
+		req.Method = method
+		req.Reading = (method == http.MethodGet || method == http.MethodHead) && r.ContentLength == 0 && r.Header.Get("Upgrade") == ""
+		if err := c.Policy.Authorize(ctx, req); err != nil {
+			c.refuse(w, http.StatusForbidden, what, err)
+			return
+		}
+	}
+	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
+		if errors.Is(err, context.Canceled) {
+			fail(w, r, err)
+			return
+		}
+		text := swap.scrubber().text(err.Error()) // it may quote a malformed response
+		if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
+			text += ": the operator can add its authority with fetch.ca_file"
+		}
+		c.refuse(w, statusOf(err), what, errors.New(text))
 	}
 	traffic := c.Policy.Traffic(req.Host)
 	proxy.Transport = c.Network.transport()
@@ -60,7 +86,14 @@ func (c *Client) forward(w http.ResponseWriter, r *http.Request, d destination, 
 	proxy.ModifyResponse = func(resp *http.Response) error {
 		traffic.Received.Add(headerSize(resp.Header))
 		if server, upgraded := resp.Body.(io.ReadWriteCloser); upgraded && resp.StatusCode == http.StatusSwitchingProtocols {
-			resp.Body = upgradedBody{countingBody{server, &traffic.Received}, countingWriter{server, &traffic.Sent}}
+			upgrade := upgradedBody{countingBody{server, &traffic.Received}, countingWriter{server, &traffic.Sent}}
+			if len(c.Secrets) > 0 && isWebSocket(resp.Header) {
+				upgrade.Writer = checkMessages(ctx, upgrade.Writer, func(err error) {
+					c.noteRefusal("the WebSocket to "+d.String(), err)
+					_ = server.Close()
+				})
+			}
+			resp.Body = upgrade
 		} else {
 			resp.Body = countingBody{resp.Body, &traffic.Received}
 		}
@@ -72,14 +105,30 @@ func (c *Client) forward(w http.ResponseWriter, r *http.Request, d destination, 
 	proxy.ServeHTTP(finalOnly{w}, r)
 }
 
-// methodOf returns the method that the server may act on, which a header can override.
-func methodOf(r *http.Request) string {
+// methodsOf returns each method that the server may act on: the request's own, and any that a header
+// puts in its place.
+func methodsOf(r *http.Request) []string {
+	methods := []string{strings.ToUpper(r.Method)}
 	for _, name := range []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
-		if method := strings.ToUpper(r.Header.Get(name)); method != "" && method != http.MethodGet && method != http.MethodHead {
-			return http.MethodPost
+		for _, value := range r.Header.Values(name) {
+			if method := strings.ToUpper(run.OneLine(value, 32)); method != "" && !slices.Contains(methods, method) {
+				methods = append(methods, method)
+			}
 		}
 	}
-	return r.Method
+	return methods
+}
+
+// holdBody reads the start of a body, so that a placeholder in it is refused before anybody is asked.
+// The server also notices only after a body that its client has hung up, and a request that was given
+// up while it waited for a person must not be sent.
+func holdBody(r *http.Request) error {
+	if r.ContentLength <= 0 { // a body of unknown length may wait for the response
+		return nil
+	}
+	start, err := io.ReadAll(io.LimitReader(r.Body, heldBodyBytes))
+	r.Body = readCloser{io.MultiReader(bytes.NewReader(start), r.Body), r.Body}
+	return err
 }
 
 // finalOnly drops informational responses, whose headers would pass without being scrubbed.

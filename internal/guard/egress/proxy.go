@@ -17,14 +17,16 @@ import (
 	"time"
 
 	"reins/internal/guard/address"
+	"reins/internal/wire/admission"
 )
 
 // Limits on a process's requests.
 const (
 	maxHeaderBytes = 64 << 10
 	headerTimeout  = 30 * time.Second
-	idleTimeout    = 2 * time.Minute
 	maxHostBytes   = 260
+	// maxActive is how many tunnels and requests one client may have open.
+	maxActive = 512
 )
 
 // Proxy serves every client of one gateway or runner. The zero value is ready, and listens from its
@@ -50,10 +52,13 @@ func (p *Proxy) start() error {
 	p.port = listener.Addr().(*net.TCPAddr).Port
 	p.clients = map[[sha256.Size]byte]*Client{}
 	p.inspected = newConnListener(listener.Addr())
-	p.server = &http.Server{
-		Handler: p, ConnContext: withTunnel, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+	p.server = admission.LimitConnections(&http.Server{
+		Handler: p, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout,
 		ErrorLog: discardLog, // its messages would quote what a process sent
-	}
+	})
+	p.server.ReadTimeout = 0 // an upload may be long, and may first wait for a person
+	withConn := p.server.ConnContext
+	p.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context { return withTunnel(withConn(ctx, conn), conn) }
 	for _, l := range []net.Listener{listener, p.inspected} {
 		go func(server *http.Server) { _ = server.Serve(l) }(p.server)
 	}
@@ -73,14 +78,21 @@ func (p *Proxy) Close() {
 
 // ServeHTTP serves a request to the proxy, or one inside an inspected tunnel.
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if t := tunnelOf(r.Context()); t != nil {
-		t.serve(w, r)
-		return
-	}
-	c := p.authenticate(r)
+	t := tunnelOf(r.Context())
+	c := p.authenticate(r, t)
 	if c == nil {
 		w.Header().Set("Proxy-Authenticate", `Basic realm="Reins"`)
 		http.Error(w, "Reins: this proxy serves only a run that is under way, with the password in its HTTPS_PROXY", http.StatusProxyAuthRequired)
+		return
+	}
+	admission.MarkAuthenticated(r)
+	defer c.active.Add(-1)
+	if c.active.Add(1) > maxActive {
+		w.Header().Set("Connection", "close")
+		c.refuse(w, http.StatusTooManyRequests, "a request", fmt.Errorf("the process has %d connections and requests open, which is the limit", maxActive))
+		return
+	} else if t != nil {
+		t.serve(w, r)
 		return
 	}
 	target, scheme := r.Host, "https"
@@ -98,22 +110,34 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (p *Proxy) authenticate(r *http.Request) *Client {
-	_, password, _ := parseBasic(r.Header.Get("Proxy-Authorization"))
+// authenticate returns the client of a request, or of its tunnel if t is set. It returns nil once that
+// client's run has ended.
+func (p *Proxy) authenticate(r *http.Request, t *tunnelConn) *Client {
+	if t != nil {
+		return t.client
+	}
+	credentials, _ := parseBasic(r.Header.Get("Proxy-Authorization"))
+	_, password, _ := strings.Cut(credentials, ":")
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.clients[sha256.Sum256([]byte(password))]
+	if c := p.clients[sha256.Sum256([]byte(password))]; c != nil && c.ctx.Err() == nil {
+		return c
+	}
+	return nil
 }
 
-// parseBasic reads the value of a header that has Basic credentials.
-func parseBasic(value string) (user, password string, ok bool) {
+// parseBasic decodes the value of a header that has Basic credentials. They are usually a user and a
+// password, but some services take a key alone.
+func parseBasic(value string) (credentials string, ok bool) {
 	scheme, encoded, _ := strings.Cut(strings.TrimSpace(value), " ")
-	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
-	if err != nil || !strings.EqualFold(scheme, "basic") {
-		return "", "", false
+	if !strings.EqualFold(scheme, "basic") {
+		return "", false
 	}
-	user, password, _ = strings.Cut(string(decoded), ":")
-	return user, password, true
+	decoded, err := base64.RawStdEncoding.DecodeString(strings.Trim(encoded, " ="))
+	if err != nil {
+		return "", false
+	}
+	return string(decoded), true
 }
 
 // destination is a host and a port, each in its one canonical spelling.

@@ -57,7 +57,8 @@ import json
 from pip._internal.commands import create_command
 from pip._internal.models.index import PyPI
 options, _ = create_command("download").parse_args([])
-print(json.dumps({"index": options.index_url, "extra": options.extra_index_urls, "default": PyPI.simple_url, "files": PyPI.file_storage_domain}))`
+print(json.dumps({"index": options.index_url, "extra": options.extra_index_urls, "trusted": " ".join(options.trusted_hosts),
+    "default": PyPI.simple_url, "files": PyPI.file_storage_domain}))`
 
 // findRegistries asks go, npm and pip. It runs them in the root folder, so that no project's files count.
 func findRegistries() Registries {
@@ -75,7 +76,7 @@ func findRegistries() Registries {
 		})
 	}
 	ask(&golang, "go", "env", "-json", "GOPROXY", "GOSUMDB", "GONOSUMDB")
-	ask(&npm, "npm", "config", "list", "--json")
+	ask(&npm, "npm", "config", "list", "--json", "--no-update-notifier")
 	ask(&pip, "python3", "-c", pipQuery)
 	tools.Wait()
 
@@ -101,7 +102,11 @@ func (r *Registries) setEnv(name, value string) {
 func (r *Registries) addGo(settings gjson.Result) {
 	proxies := settings.Get("GOPROXY").Str
 	for _, entry := range strings.FieldsFunc(proxies, func(c rune) bool { return c == ',' || c == '|' }) {
-		proxies = strings.Replace(proxies, entry, cmp.Or(r.add(entry), entry), 1)
+		address := entry
+		if strings.Contains(entry, ".") && !strings.Contains(entry, ":/") { // go assumes the scheme
+			address = "https://" + entry
+		}
+		proxies = strings.Replace(proxies, entry, cmp.Or(r.add(address), entry), 1)
 	}
 	r.setEnv("GOPROXY", proxies)
 	// GOSUMDB is "off", or a name with an optional key and an optional URL.
@@ -132,4 +137,5 @@ func (r *Registries) addPip(settings gjson.Result) {
 		extra = append(extra, addIndex(index.Str))
 	}
 	r.setEnv("PIP_EXTRA_INDEX_URL", strings.Join(extra, " "))
+	r.setEnv("PIP_TRUSTED_HOST", settings.Get("trusted").Str) // without it, pip ignores an index on plain HTTP
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"html"
 	"io"
@@ -11,8 +12,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/transform"
 
 	"reins/internal/core/run"
 )
@@ -40,20 +39,26 @@ func spellings(value string) []string {
 	return slices.Compact(forms)
 }
 
-// scrub replaces the values of a host's secrets by their placeholders, in a response's headers and body.
-func (s *swap) scrub(resp *http.Response) error {
-	if len(s.hidden) == 0 {
-		return nil
-	}
+// scrubber returns what replaces the values of the host's secrets by their placeholders.
+func (s *swap) scrubber() scrubber {
 	hide := scrubber(slices.Clone(s.encoded))
 	for _, secret := range s.hidden {
 		for _, form := range spellings(secret.Value) {
 			hide = append(hide, replacement{form, secret.Placeholder})
 		}
 	}
+	return hide
+}
+
+// scrub takes the values of a host's secrets out of a response's headers and body.
+func (s *swap) scrub(resp *http.Response) error {
+	if len(s.hidden) == 0 {
+		return nil
+	}
+	hide := s.scrubber()
 	for name, values := range resp.Header {
 		for i := range values {
-			values[i], _, _ = transform.String(hide, values[i])
+			values[i] = hide.text(values[i])
 		}
 		if slices.ContainsFunc(s.hidden, func(s Secret) bool { return strings.Contains(strings.ToLower(name), strings.ToLower(s.Value)) }) {
 			delete(resp.Header, name)
@@ -63,17 +68,21 @@ func (s *swap) scrub(resp *http.Response) error {
 		for i, r := range hide { // a frame states its length, so that must not change
 			hide[i].new = strings.Repeat("*", len(r.old))
 		}
-		resp.Body = upgradedBody{readCloser{transform.NewReader(server, hide), server}, server}
+		scrubbed := hide.reader(server)
+		if isWebSocket(resp.Header) { // the end of a message must not wait for the next one
+			scrubbed = &frameReader{from: server, filter: func(payload io.Reader, _ []byte) io.Reader { return hide.reader(payload) }}
+		}
+		resp.Body = upgradedBody{readCloser{scrubbed, server}, server}
 		return nil
 	}
-	if resp.Request.Method == http.MethodHead || resp.ContentLength == 0 {
+	if resp.Request.Method == http.MethodHead || resp.ContentLength == 0 || resp.StatusCode == http.StatusNotModified {
 		return nil
 	}
 	body, err := decompress(resp)
 	if err != nil {
 		return err
 	}
-	resp.Body = readCloser{trailerDropper{transform.NewReader(body, hide), resp}, resp.Body}
+	resp.Body = readCloser{trailerDropper{hide.reader(body), resp}, resp.Body}
 	resp.Header.Del("Content-Length")
 	resp.Header.Del("Content-Encoding")
 	resp.ContentLength = -1
@@ -110,29 +119,54 @@ func (t trailerDropper) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// scrubber is a transform.Transformer that makes replacements. It holds text back only while that could
-// be the start of one, so a stream is not delayed.
+// scrubber is the replacements to make in a text.
 type scrubber []replacement
 
-func (scrubber) Reset() {}
-
-func (s scrubber) Transform(dst, src []byte, atEOF bool) (written, read int, err error) {
-	for read < len(src) {
-		at, match := s.next(src[read:], atEOF)
-		n := copy(dst[written:], src[read:read+at])
-		written += n
-		read += n
-		switch {
-		case n < at || match != nil && len(match.new) > len(dst)-written:
-			return written, read, transform.ErrShortDst
-		case match != nil:
-			written += copy(dst[written:], match.new)
-			read += len(match.old)
-		case read < len(src):
-			return written, read, transform.ErrShortSrc
+// replace appends text to out with the replacements made. Unless atEOF is set, it stops where the rest
+// could be the start of one, and returns that rest.
+func (s scrubber) replace(out, text []byte, atEOF bool) (_, rest []byte) {
+	for {
+		at, match := s.next(text, atEOF)
+		out = append(out, text[:at]...)
+		if match == nil {
+			return out, text[at:]
 		}
+		out = append(out, match.new...)
+		text = text[at+len(match.old):]
 	}
-	return written, read, nil
+}
+
+func (s scrubber) text(text string) string {
+	out, _ := s.replace(nil, []byte(text), true)
+	return string(out)
+}
+
+// reader scrubs a stream. It holds back only what could be the start of a value, and drops that if the
+// stream fails.
+func (s scrubber) reader(from io.Reader) io.Reader { return &scrubReader{scrubber: s, from: from} }
+
+type scrubReader struct {
+	scrubber
+	from  io.Reader
+	held  []byte
+	ready bytes.Buffer
+	err   error
+}
+
+func (r *scrubReader) Read(p []byte) (int, error) {
+	for r.ready.Len() == 0 && len(p) > 0 {
+		if r.err != nil {
+			return 0, r.err
+		}
+		var n int
+		n, r.err = r.from.Read(p)
+		r.held = append(r.held, p[:n]...)
+		r.ready.Reset()
+		out, rest := r.replace(r.ready.AvailableBuffer(), r.held, errors.Is(r.err, io.EOF))
+		r.ready.Write(out)
+		r.held = append(r.held[:0], rest...)
+	}
+	return r.ready.Read(p)
 }
 
 // next returns the first replacement in text, and where it starts. If there is none, it returns how much
@@ -147,9 +181,9 @@ func (s scrubber) next(text []byte, atEOF bool) (at int, match *replacement) {
 	if atEOF {
 		return at, match
 	}
-	for _, r := range s {
-		for start := max(0, len(text)-len(r.old)+1); start < at; start++ {
-			if text[start] == r.old[0] && strings.HasPrefix(r.old, string(text[start:])) {
+	for _, r := range s { // a longer value may begin where a shorter one has matched
+		for start := max(0, len(text)-len(r.old)+1); start <= at && start < len(text); start++ {
+			if text[start] == r.old[0] && r.old[:len(text)-start] == string(text[start:]) {
 				at, match = start, nil
 			}
 		}

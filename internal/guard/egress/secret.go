@@ -20,8 +20,6 @@ import (
 const PlaceholderPrefix = "reins-secret-"
 
 const (
-	// checkedBodyBytes is how much of a body is searched for a placeholder before any of it is sent.
-	checkedBodyBytes = 1 << 20
 	// maxUserBytes is the longest name that Basic authentication may pair with a placeholder. A longer one
 	// may be somebody else's token, unless it is an email address.
 	maxUserBytes = 19
@@ -42,6 +40,8 @@ var (
 	anyPlaceholder = pattern.Lazy(PlaceholderPrefix + `[a-z2-7]{26}`)
 	// credentialName matches the names of headers and query parameters that usually carry a credential.
 	credentialName = pattern.Lazy(`(?i)auth(orization|entication|$|[^o])|token|secret|passw|credential|cookie|session|signature|(^|api|[^a-z])key$|^sig$`)
+	// cursorName matches those among them that only say where a list goes on.
+	cursorName = pattern.Lazy(`(?i)^((next|page|pagination|continuation|sync)[_-]?)+token$`)
 )
 
 // swap puts secrets into one request, and takes them out of its response.
@@ -74,7 +74,7 @@ func (c *Client) prepareSecrets(r *http.Request, req *Request) (*swap, error) {
 			}
 		}
 	}
-	for parameter := range strings.SplitSeq(req.URL.RawQuery, "&") {
+	for parameter := range strings.FieldsFuncSeq(req.URL.RawQuery, func(c rune) bool { return c == '&' || c == ';' }) {
 		name, value, _ := strings.Cut(parameter, "=")
 		if unescaped, err := url.QueryUnescape(name); err == nil {
 			name = unescaped
@@ -87,7 +87,10 @@ func (c *Client) prepareSecrets(r *http.Request, req *Request) (*swap, error) {
 		req.Secrets = run.AddDistinct(req.Secrets, len(c.Secrets), secret.Name)
 	}
 	slices.Sort(req.Secrets)
-	return s, refusePlaceholderInBody(r)
+	if r.ContentLength != 0 { // a server may publish a body, so no value is ever put there
+		r.Body = readCloser{io.TeeReader(r.Body, &placeholderCheck{where: "its body"}), r.Body}
+	}
+	return s, nil
 }
 
 // examine looks at one header or query parameter.
@@ -95,11 +98,15 @@ func (c *Client) examine(s *swap, req *Request, name, value string, inQuery bool
 	if name == "Proxy-Authorization" && !inQuery { // it is not forwarded
 		return nil
 	}
-	user, password, isBasic := parseBasic(value)
+	credentials, isBasic := parseBasic(value)
 	if isBasic {
-		value = user + ":" + password
+		value = credentials
 	}
-	found := anyPlaceholder().FindAllString(name+" "+value, -1)
+	user, _, _ := strings.Cut(credentials, ":")
+	if anyPlaceholder().MatchString(strings.ToLower(name)) { // the server has changed the case of a header's name
+		return fmt.Errorf("%w in the name of a header or a parameter: put it in a header's value", errPlaceholder)
+	}
+	found := anyPlaceholder().FindAllString(value, -1)
 	for _, placeholder := range found {
 		i := slices.IndexFunc(c.Secrets, func(s Secret) bool { return s.Placeholder == placeholder })
 		if i < 0 {
@@ -110,12 +117,12 @@ func (c *Client) examine(s *swap, req *Request, name, value string, inQuery bool
 			return fmt.Errorf("%w, and %s may go only to %s", errPlaceholder, secret.Name, strings.Join(secret.Hosts, ", "))
 		case req.URL.Scheme != "https":
 			return fmt.Errorf("%w, and %s may go only over https", errPlaceholder, secret.Name)
-		case inQuery && !secret.InQuery, strings.Contains(name, placeholder):
-			return fmt.Errorf("%w outside a header's value, which %s allows only with in_query: true", errPlaceholder, secret.Name)
+		case inQuery && !secret.InQuery:
+			return fmt.Errorf("%w in its query, which %s allows only with in_query: true", errPlaceholder, secret.Name)
 		}
 		s.used = append(s.used, c.Secrets[i])
 	}
-	if credentialName().MatchString(name) && value != "" {
+	if credentialName().MatchString(name) && !cursorName().MatchString(name) && value != "" {
 		rest := strings.Trim(anyPlaceholder().ReplaceAllString(value, ""), ": ")
 		isName := len(rest) <= maxUserBytes || isBasic && strings.Contains(user, "@") && rest == user
 		req.OtherCredential = req.OtherCredential || len(found) == 0 || !isName
@@ -123,39 +130,20 @@ func (c *Client) examine(s *swap, req *Request, name, value string, inQuery bool
 	return nil
 }
 
-// refusePlaceholderInBody fails if the start of a body holds a placeholder, and makes reading the rest
-// fail at one. A server may publish a body, so no value is ever put there.
-func refusePlaceholderInBody(r *http.Request) error {
-	if r.ContentLength == 0 {
-		return nil
-	}
-	body := &checkedBody{ReadCloser: r.Body}
-	var start []byte
-	if r.ContentLength > 0 { // a body of unknown length may wait for the response
-		var err error
-		start, err = io.ReadAll(io.LimitReader(body, checkedBodyBytes))
-		if err != nil {
-			return err
-		}
-	}
-	r.Body = readCloser{io.MultiReader(bytes.NewReader(start), body), body}
-	return nil
+// placeholderCheck is a writer that fails at a placeholder, however the writes divide it.
+type placeholderCheck struct {
+	where string
+	tail  []byte // the end of what has been written, in which a placeholder may have begun
 }
 
-type checkedBody struct {
-	io.ReadCloser
-	tail []byte // the end of what has been read, in which a placeholder may have begun
-}
-
-func (b *checkedBody) Read(p []byte) (int, error) {
+func (c *placeholderCheck) Write(p []byte) (int, error) {
 	const longestStart = len(PlaceholderPrefix) + 25
-	n, err := b.ReadCloser.Read(p)
-	b.tail = append(b.tail, p[:n]...)
-	if bytes.Contains(b.tail, []byte(PlaceholderPrefix)) && anyPlaceholder().Match(b.tail) {
-		return 0, fmt.Errorf("%w in its body: put it in a header", errPlaceholder)
+	c.tail = append(c.tail, p...)
+	if bytes.Contains(c.tail, []byte(PlaceholderPrefix)) && anyPlaceholder().Match(c.tail) {
+		return 0, fmt.Errorf("%w in %s: put it in a header", errPlaceholder, c.where)
 	}
-	b.tail = slices.Delete(b.tail, 0, max(0, len(b.tail)-longestStart))
-	return n, err
+	c.tail = slices.Delete(c.tail, 0, max(0, len(c.tail)-longestStart))
+	return len(p), nil
 }
 
 // apply puts the values in the place of the placeholders, and asks for a response that can be scrubbed.
@@ -178,8 +166,7 @@ func (s *swap) apply(out *http.Request) {
 	out.URL.RawQuery = fill(out.URL.RawQuery, url.QueryEscape)
 	for _, values := range out.Header {
 		for i, value := range values {
-			user, password, isBasic := parseBasic(value)
-			given := user + ":" + password
+			given, isBasic := parseBasic(value)
 			if filled := fill(given, plain); isBasic && filled != given {
 				sent := base64.StdEncoding.EncodeToString([]byte(filled))
 				s.encoded = append(s.encoded, replacement{sent, base64.StdEncoding.EncodeToString([]byte(given))})

@@ -43,6 +43,7 @@ func (c *Client) connect(w http.ResponseWriter, r *http.Request, d destination) 
 	if len(c.Secrets) > 0 || d.port == 80 || c.Policy.Inspects(d.String()) {
 		if conn, err := c.acceptTunnel(w); err == nil {
 			c.inspect(conn, d)
+			<-conn.open.Done() // it counts against the client's limit until then
 		}
 		return
 	}
@@ -80,8 +81,10 @@ func statusOf(err error) int {
 // tunnelConn is the process's end of a tunnel. It is closed when its client is.
 type tunnelConn struct {
 	net.Conn
-	reader  *bufio.Reader
-	release func() bool
+	reader *bufio.Reader
+	// open ends when the tunnel is closed.
+	open context.Context
+	end  func()
 
 	client *Client
 	to     destination
@@ -90,7 +93,7 @@ type tunnelConn struct {
 func (t *tunnelConn) Read(p []byte) (int, error) { return t.reader.Read(p) }
 
 func (t *tunnelConn) Close() error {
-	t.release()
+	t.end()
 	return t.Conn.Close()
 }
 
@@ -102,7 +105,8 @@ func (c *Client) acceptTunnel(w http.ResponseWriter) (*tunnelConn, error) {
 	}
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	t := &tunnelConn{Conn: conn, reader: bufio.NewReader(io.MultiReader(bytes.NewReader(bytes.Clone(early)), conn)), client: c}
-	t.release = context.AfterFunc(c.ctx, func() { _ = conn.Close() })
+	t.open, t.end = context.WithCancel(c.ctx)
+	context.AfterFunc(t.open, func() { _ = conn.Close() })
 	if _, err := io.WriteString(conn, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
 		_ = t.Close()
 		return nil, err
@@ -120,16 +124,13 @@ func (c *Client) inspect(conn *tunnelConn, d destination) {
 	start, _ := conn.reader.Peek(conn.reader.Buffered())
 	switch {
 	case len(start) > 0 && start[0] == tlsHandshakeByte:
-		c.proxy.inspected.add(tls.Server(conn, &tls.Config{
-			MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-				a, err := c.proxy.getAuthority()
-				if err != nil {
-					return nil, err
-				}
-				return a.certificate(d.name)
-			},
-		}))
+		secure, err := c.handshake(conn)
+		if err != nil {
+			c.noteRefusal("the connection to "+d.String(), err)
+			_ = conn.Close()
+			return
+		}
+		c.proxy.inspected.add(secure)
 	case d.port == 80 || d.port == 443 || bytes.Contains(start, []byte(" HTTP/1.")):
 		c.proxy.inspected.add(conn)
 	default:
@@ -141,6 +142,26 @@ func (c *Client) inspect(conn *tunnelConn, d destination) {
 		}
 		c.splice(conn, server, c.Policy.Traffic(d.String()), &d)
 	}
+}
+
+// handshake ends a tunnel's TLS in the name of its host.
+func (c *Client) handshake(conn *tunnelConn) (*tls.Conn, error) {
+	a, err := c.proxy.getAuthority()
+	if err != nil {
+		return nil, err
+	}
+	cert, err := a.certificate(conn.to.name)
+	if err != nil {
+		return nil, err
+	}
+	// HTTP/2 is for clients that speak nothing else, as gRPC's do.
+	secure := tls.Server(conn, &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1", "h2"}, Certificates: []tls.Certificate{*cert}})
+	ctx, cancel := context.WithTimeout(c.ctx, headerTimeout)
+	defer cancel()
+	if err := secure.HandshakeContext(ctx); err != nil {
+		return nil, fmt.Errorf("the proxy reads the requests to this host, so the program must trust the certificates in $SSL_CERT_FILE: %w", err)
+	}
+	return secure, nil
 }
 
 type tunnelKey struct{}
