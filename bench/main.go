@@ -31,6 +31,7 @@ var parts = []struct {
 	{"runs", (*bench).measureRuns},
 	{"idle", (*bench).measureIdle},
 	{"bridge", (*bench).measureBridge},
+	{"egress", (*bench).measureEgress},
 	{"waiting", (*bench).measureWaiting},
 	{"stored", (*bench).measureStored},
 	{"session", (*bench).measureSession},
