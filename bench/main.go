@@ -32,6 +32,7 @@ var parts = []struct {
 	{"idle", (*bench).measureIdle},
 	{"bridge", (*bench).measureBridge},
 	{"egress", (*bench).measureEgress},
+	{"command", (*bench).measureCommand},
 	{"waiting", (*bench).measureWaiting},
 	{"stored", (*bench).measureStored},
 	{"session", (*bench).measureSession},

@@ -91,7 +91,7 @@ func randomPlaceholder() string { return egress.PlaceholderPrefix + strings.ToLo
 // newSecrets gives each of an agent's secrets a placeholder.
 func newSecrets(a run.Agent) (secrets []egress.Secret) {
 	for _, name := range slices.Sorted(maps.Keys(a.Secrets)) {
-		secrets = append(secrets, egress.Secret{Secret: a.Secrets[name], Name: name, Placeholder: randomPlaceholder()})
+		secrets = append(secrets, egress.Secret{AgentSecret: a.Secrets[name], Name: name, Placeholder: randomPlaceholder()})
 	}
 	return secrets
 }

@@ -28,6 +28,8 @@ const (
 	Playground Product = "m365agentsplayground"
 	// Portkey is a model proxy, to compare the bridge with.
 	Portkey Product = "portkey"
+	// SandboxRuntime is Anthropic's sandbox, to compare ours with.
+	SandboxRuntime Product = "sandbox-runtime"
 )
 
 // Peer is an installed product with a home of its own.
@@ -55,6 +57,8 @@ func New(dir string, product Product, home string) (*Peer, error) {
 		entry = "clawdbot/dist/entry.js"
 	case Playground:
 		entry = "@microsoft/m365agentsplayground/cli.js"
+	case SandboxRuntime:
+		entry = "@anthropic-ai/sandbox-runtime/dist/cli.js"
 	case Portkey:
 		entry = "@portkey-ai/gateway/build/start-server.js"
 	}

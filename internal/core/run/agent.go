@@ -36,7 +36,7 @@ type Agent struct {
 	// Env is added to the environment of the agent's commands.
 	Env map[string]string `json:"env,omitempty"`
 	// Secrets are the credentials that the agent's processes can use, by the name of their variable.
-	Secrets map[string]Secret `json:"secrets,omitempty"`
+	Secrets map[string]AgentSecret `json:"secrets,omitempty"`
 	// These are for the built-in agent. Skills lists folders of skills beside the workspace's own.
 	MCP    map[string]MCPServer `json:"mcp,omitempty"`
 	Skills []string             `json:"skills,omitempty"`

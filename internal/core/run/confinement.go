@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// Secret is a credential that an agent's processes can use, and never see.
-type Secret struct {
+// AgentSecret is a credential that an agent's processes can use, and never see.
+type AgentSecret struct {
 	Value string `json:"value"`
 	// Hosts are the only ones that the value is sent to.
 	Hosts []string `json:"hosts"`

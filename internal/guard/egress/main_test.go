@@ -28,7 +28,7 @@ const (
 	api         = "https://" + apiHost
 )
 
-var token = Secret{Name: "TOKEN", Placeholder: placeholder, Secret: run.Secret{Value: value, Hosts: []string{apiHost}}}
+var token = Secret{Name: "TOKEN", Placeholder: placeholder, AgentSecret: run.AgentSecret{Value: value, Hosts: []string{apiHost}}}
 
 // fixture is a proxy with one client, and is that client's Policy. Every name leads to the test's own
 // servers, and is never looked up.

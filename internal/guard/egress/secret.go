@@ -27,7 +27,7 @@ const (
 
 // Secret is a credential that a process can use and never see.
 type Secret struct {
-	run.Secret
+	run.AgentSecret
 	Name, Placeholder string
 }
 
