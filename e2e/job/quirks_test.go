@@ -2,6 +2,7 @@ package job
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -48,7 +49,7 @@ func TestEveryAPIReachesAModelThatNeedsResponses(t *testing.T) {
 			}
 			expect.Contains(t, send(asked).text, `"c1"`)
 			expect.Contains(t, send(asked+","+c.later).text, "a dot, then")
-			want(t, gjson.ParseBytes(g.lastRequest().Body), "store", "false", "input.1.encrypted_content", "sealed", "tools.#", "1")
+			want(t, gjson.ParseBytes(g.lastRequest().Body), "store", "false", "input.1.encrypted_content", "sealed", "tools.#", strings.Count(c.tools, "},{")+1)
 		})
 	}
 }

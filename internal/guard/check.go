@@ -67,7 +67,8 @@ func whyUnenforceable(a run.Agent, rule run.Rule) string {
 		return whyElsewhere
 	case rule.Action == run.ActionConnect && c.Workspace && (a.Sandbox.Off || a.Sandbox.Network || a.URL != ""):
 		return "the agent can connect without the proxy: remove it, or remove `sandbox: off` and `sandbox.network`"
-	case rule.Action == run.ActionConnect, rule.Action == run.ActionSearchWeb && rule.Tool == "": // the bridge sees searches
+	case rule.Action == run.ActionConnect, rule.Action == run.ActionSearchWeb && cmp.Or(rule.Tool, run.ToolWebSearch) == run.ToolWebSearch,
+		rule.Action == run.ActionFetchURL && rule.Tool == run.ToolProviderFetch: // the bridge sees what a provider would do
 		return ""
 	case c.NeverAsks && (!isFile || rule.Path == "" && rule.Effect == run.Ask):
 		return whyNeverAsks

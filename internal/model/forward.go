@@ -28,6 +28,13 @@ type Sink interface {
 	Event(sse.Event) error
 }
 
+// Forwarder is the Sink of a request that goes to the provider as its caller wrote it.
+type Forwarder interface {
+	Sink
+	// Admit decides the request's Reaches, and returns what may be sent.
+	Admit(context.Context, *Raw) (*Raw, error)
+}
+
 // ProviderError is a provider's error, for a caller that does its own retrying.
 type ProviderError struct {
 	Status     int
@@ -64,7 +71,7 @@ const forwardingQuirks = completionTokens | noStreamOptions
 
 // Forward proxies a request in the caller's own API. It substitutes the provider's key and model
 // name, and passes the reply to sink as it arrives.
-func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink Sink) error {
+func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink Forwarder) error {
 	var trying quirk
 	for {
 		m.discover(ctx)
@@ -76,7 +83,11 @@ func (m *Model) Forward(ctx context.Context, raw *Raw, gate run.ModelGate, sink 
 		if t.api() != raw.api {
 			return ErrTranslate
 		}
-		failure, err := m.forwardOnce(ctx, t, raw, gate, sink)
+		admitted, err := sink.Admit(ctx, raw)
+		if err != nil {
+			return err
+		}
+		failure, err := m.forwardOnce(ctx, t, admitted, gate, sink)
 		switch {
 		case failure == nil:
 			if err == nil && trying != 0 {
@@ -196,9 +207,13 @@ func (m *Model) forwardWhole(x *exchange, response string, sink Sink) error {
 
 // CountTokens serves Anthropic's count_tokens. It forwards the request to an Anthropic provider,
 // and estimates the count for any other.
-func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, sink Sink) error {
+func (m *Model) CountTokens(ctx context.Context, raw *Raw, gate run.ModelGate, sink Forwarder) error {
 	if m.provider.API != Anthropic {
 		return sink.Whole(http.StatusOK, nil, []byte(`{"input_tokens":`+strconv.Itoa(raw.Tokens())+`}`))
+	}
+	raw, err := sink.Admit(ctx, raw)
+	if err != nil {
+		return err
 	}
 	body, header, err := raw.sanitize(ctx, gate, m.target(""))
 	if err != nil {

@@ -28,7 +28,10 @@ type Raw struct {
 	Stream bool
 	// WantsUsage says that an OpenAI caller asked for a stream's usage chunk.
 	WantsUsage bool
+	// Reaches are what would make the provider contact somebody else.
+	Reaches []Reach
 
+	body                               string
 	api                                API
 	header                             http.Header
 	fields                             [][2]gjson.Result // name and value
@@ -46,11 +49,16 @@ var (
 // Reins, such as one with a duplicate field. body is not copied, so the caller must not modify it
 // afterwards.
 func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
-	doc := gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body)))
-	if !run.ValidJSON(body) || !doc.IsObject() {
-		return nil, run.Errorf(run.CodeInvalid, "the body must be a JSON object, nested at most %d deep", run.MaxJSONDepth)
+	scanner := reachScanner{body: unsafe.String(unsafe.SliceData(body), len(body))}
+	doc := gjson.Parse(scanner.body)
+	if !run.ScanJSON(body, scanner.visit) || !doc.IsObject() {
+		return nil, notAnObject()
 	}
-	r := &Raw{Doc: doc, api: api, header: http.Header{}, choices: 1}
+	scanner.advance(len(body))
+	if scanner.err != nil {
+		return nil, scanner.err
+	}
+	r := &Raw{Doc: doc, Reaches: scanner.reaches, body: scanner.body, api: api, header: http.Header{}, choices: 1}
 	seen := map[string]bool{}
 	for name, value := range r.Doc.ForEach {
 		like := func(other string) bool { return strings.EqualFold(name.Str, other) }
@@ -77,6 +85,10 @@ func ParseRaw(api API, header http.Header, body []byte) (*Raw, error) {
 		r.header["Openai-Beta"] = values
 	}
 	return r, nil
+}
+
+func notAnObject() error {
+	return run.Errorf(run.CodeInvalid, "the body must be a JSON object, nested at most %d deep", run.MaxJSONDepth)
 }
 
 func (r *Raw) parseField(name, value gjson.Result) error {
@@ -186,8 +198,6 @@ func (r *Raw) rewrite(t target) []byte {
 			if value.IsObject() {
 				options = value.Raw
 			}
-		case "tools":
-			add(name.Raw, r.withoutWebSearch(value))
 		default:
 			add(name.Raw, value.Raw)
 		}
@@ -203,19 +213,4 @@ func (r *Raw) rewrite(t target) []byte {
 		add(`"stream_options"`, cmp.Or(with, `{"include_usage":true}`))
 	}
 	return append(body, '}')
-}
-
-// withoutWebSearch removes the web search that Codex offers by default. It would run at the provider,
-// where neither policy nor the budget sees it.
-func (r *Raw) withoutWebSearch(tools gjson.Result) string {
-	if r.api != Responses || !tools.IsArray() {
-		return tools.Raw
-	}
-	var kept []string
-	for _, tool := range tools.ForEach {
-		if !strings.HasPrefix(tool.Get("type").Str, "web_search") {
-			kept = append(kept, tool.Raw)
-		}
-	}
-	return "[" + strings.Join(kept, ",") + "]"
 }

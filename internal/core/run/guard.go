@@ -103,6 +103,12 @@ type Intent struct {
 	ExpiresAt time.Time
 }
 
+// The tools that rules can name for what a model's provider does on an agent's behalf.
+const (
+	ToolWebSearch     = "web_search"
+	ToolProviderFetch = "provider_fetch"
+)
+
 // CommandIntent returns the intent to run a shell line. unlock, if set, is a protected path that it needs.
 func CommandIntent(line, unlock string) Intent {
 	i := Intent{Action: ActionRunShell, Command: line, Unlock: unlock, Summary: line}

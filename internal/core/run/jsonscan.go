@@ -7,8 +7,11 @@ import (
 
 // ValidJSON reports whether data is JSON that is not TooDeep. On prompts, which are
 // nearly all strings, it is several times as fast as json.Valid.
-func ValidJSON(data []byte) bool {
-	structure, ok := stripStrings(data, nil)
+func ValidJSON(data []byte) bool { return ScanJSON(data, nil) }
+
+// ScanJSON is ValidJSON, but first calls visit as EachString does.
+func ScanJSON(data []byte, visit func(start, end int)) bool {
+	structure, ok := stripStrings(data, visit)
 	return ok && !TooDeep(structure) && json.Valid(structure)
 }
 

@@ -107,6 +107,7 @@ type Lease struct {
 	lastModel run.ModelRef
 	refusal   error
 	work      *branch.Work
+	decisions map[decisionKey]func() error
 }
 
 // Addr returns the bridge's address, and starts the server if it is not running.

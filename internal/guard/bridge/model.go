@@ -95,7 +95,7 @@ func (r *request) complete() error {
 	}
 	err = r.countTurn()
 	if err == nil {
-		err = m.Forward(r.ctx, raw, r.gate, r)
+		err = m.Forward(r.ctx, raw, r.gate, &forwarding{request: r})
 	}
 	if errors.Is(err, model.ErrTranslate) {
 		err = r.translate(raw, m)
@@ -164,7 +164,7 @@ func (r *request) countTokens() error {
 	if err != nil {
 		return err
 	}
-	return m.CountTokens(r.ctx, raw, r.task.Guard, r)
+	return m.CountTokens(r.ctx, raw, r.task.Guard, &forwarding{request: r})
 }
 
 func (r *request) listModels() error {

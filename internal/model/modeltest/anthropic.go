@@ -79,6 +79,8 @@ func (anthropic) block(part gjson.Result) (b run.Block, err error) {
 		if signature == "" || !part.Get("thinking").Exists() {
 			err = errors.New("a thinking block needs its text and its signature")
 		}
+	case kind == "document" && part.Get("source.type").Str == "url":
+		b = run.Block{Type: run.BlockText, Text: part.Get("source.url").Str}
 	case kind == "redacted_thinking":
 		b = run.Block{Type: run.BlockThinking, Opaque: run.JSON(object{"data": part.Get("data").Str})}
 	case kind == "tool_use":
