@@ -63,6 +63,9 @@ func (s *Store) Changes(ctx context.Context, id string, q run.ChangesQuery, reda
 	if err != nil {
 		return run.Changes{}, err
 	}
+	if !q.All {
+		changes = withoutProgramRecords(id, changes)
+	}
 	list := rows(changes, q.All)
 	page := run.Changes{Changes: []Change{}, Total: len(list)}
 	if q.Limit <= 0 {

@@ -78,6 +78,7 @@ func (s *Store) Undo(ctx context.Context, id string, force bool) (Undone, error)
 	if err != nil {
 		return Undone{}, err
 	}
+	changes = withoutProgramRecords(id, changes)
 	if len(changes) == 0 {
 		return Undone{}, ErrNoChanges
 	}
