@@ -19,7 +19,7 @@ import (
 
 // program is a coding program, set up as its page in docs/programs says.
 type program struct {
-	page string
+	page, agent string
 	// write and shell are its tools, each with the format of its input.
 	write, shell modeltest.Call
 }
@@ -27,12 +27,13 @@ type program struct {
 var (
 	claudeWrite = modeltest.Call{Name: "Write", Input: `{"file_path":%q,"content":%q}`}
 	claudeShell = modeltest.Call{Name: "Bash", Input: `{"command":%q}`}
-	claudeACP   = program{"claude-acp", claudeWrite, claudeShell}
+	claudeACP   = program{"claude-acp", "claude", claudeWrite, claudeShell}
+	claudeCode  = program{"claude-code", "claude", claudeWrite, claudeShell}
 	oneShots    = []program{
-		{"claude-code", claudeWrite, claudeShell},
-		{"pi", modeltest.Call{Name: "write", Input: `{"path":%q,"content":%q}`}, modeltest.Call{Name: "bash", Input: `{"command":%q}`}},
+		claudeCode,
+		{"pi", "pi", modeltest.Call{Name: "write", Input: `{"path":%q,"content":%q}`}, modeltest.Call{Name: "bash", Input: `{"command":%q}`}},
 		{
-			"opencode",
+			"opencode", "opencode",
 			modeltest.Call{Name: "write", Input: `{"filePath":%q,"content":%q}`},
 			modeltest.Call{Name: "bash", Input: `{"command":%q,"description":"Run it"}`},
 		},
@@ -50,13 +51,13 @@ type programGateway struct {
 }
 
 var (
-	pageConfig         = regexp.MustCompile("(?s)```yaml\n(agents:\n  (\\S+):\n.*?)```")
+	pageConfig         = regexp.MustCompile("(?s)```yaml\n(agents:\n.*?)```")
 	instructionPattern = regexp.MustCompile(`ORDER (write|run|spin|fail) ([^;]*);`)
 )
 
 // start starts a gateway with the config on the program's page. more is an extra line of YAML for
-// the agent.
-func (p program) start(t *testing.T, api, more string) *programGateway {
+// the agent, or "rules: " and rules to add to its policy. edits are pairs of old and new text to replace in the config.
+func (p program) start(t *testing.T, api, more string, edits ...string) *programGateway {
 	installed(t, peer.OpenClaw) // for its Node
 	dir, err := filepath.Abs(os.Getenv(peer.Variable))
 	page, pageErr := os.ReadFile("../docs/programs/" + p.page + ".md")
@@ -64,9 +65,16 @@ func (p program) start(t *testing.T, api, more string) *programGateway {
 	if err != nil || config == nil {
 		t.Fatalf("the page has no config: %v, %v", err, pageErr)
 	}
-	g := &programGateway{t: t, agent: config[2], word: rand.Text()}
+	g := &programGateway{t: t, agent: p.agent, word: rand.Text()}
 	g.model = modeltest.New(t, func(r modeltest.Request) modeltest.Turn { return p.answer(g, r) })
-	g.Gateway = reinstest.New(t, reinstest.ModelConfig(api, g.model.URL)+strings.ReplaceAll(config[1], "/srv/claude", t.TempDir())+"    "+more)
+	agents := strings.NewReplacer(append(edits, "/opt/codex", dir+"/codex", "./app", "./work")...).Replace(config[1])
+	if rules, ok := strings.CutPrefix(more, "rules: "); ok && strings.Contains(agents, "rules:\n") {
+		agents, more = strings.Replace(agents, "rules:\n", "rules:\n        - "+strings.ReplaceAll(rules, "}, {", "}\n        - {")+"\n", 1), ""
+	} else if ok {
+		more = "policy: {rules: [" + rules + "]}"
+	}
+	agents = regexp.MustCompile("(?m)^  "+p.agent+":.*").ReplaceAllString(agents, "$0\n    "+more)
+	g.Gateway = reinstest.New(t, reinstest.ModelConfig(api, g.model.URL)+agents)
 	g.Env = append(g.Env, fmt.Sprintf("PATH=%s/programs/bin:%[1]s/node24/bin:/usr/bin:/bin", dir))
 	g.Start()
 	return g
@@ -155,15 +163,15 @@ func (g *programGateway) requireUsage(r client.Run) {
 	}
 }
 
-func eachProvider(t *testing.T, p program, test func(*testing.T, *programGateway)) {
+func eachProvider(t *testing.T, p program, more string, test func(*testing.T, *programGateway)) {
 	for _, api := range []string{"anthropic", "openai"} {
-		t.Run(p.page+"/"+api, func(t *testing.T) { test(t, p.start(t, api, "")) })
+		t.Run(p.page+"/"+api, func(t *testing.T) { test(t, p.start(t, api, more)) })
 	}
 }
 
 func TestAOneShotProgramWorksInTheSandbox(t *testing.T) {
 	for _, p := range oneShots {
-		eachProvider(t, p, func(t *testing.T, g *programGateway) {
+		eachProvider(t, p, "", func(t *testing.T, g *programGateway) {
 			g.requireUsage(g.requireSuccess("write a.txt", nil))
 			g.requireFile("a.txt", g.word)
 			// The program's shell can use the workspace, but cannot list the folder above it.
@@ -200,7 +208,8 @@ func TestAProvidersRefusalFailsAProgramsRun(t *testing.T) {
 }
 
 func TestClaudeAsksThroughACP(t *testing.T) {
-	eachProvider(t, claudeACP, func(t *testing.T, g *programGateway) {
+	const ask = "rules: {action: APPLY_PATCH, effect: ask}, {action: RUN_SHELL_FREEFORM, effect: ask}"
+	eachProvider(t, claudeACP, ask, func(t *testing.T, g *programGateway) {
 		answer := func(text, action, summary, decision string) client.Run {
 			t.Helper()
 			asked := 0

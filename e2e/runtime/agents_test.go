@@ -8,6 +8,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 
@@ -44,13 +45,20 @@ func askModel(baseURL, key, task string) string {
 	return post(baseURL+"/v1/messages", "X-Api-Key", key, body).Get("content.0.text").Str
 }
 
-func askBridge(task string) string {
+// shellPrefix begins a task that a program runs as a shell line, with no model.
+const shellPrefix = "sh: "
+
+func doTask(task string) string {
+	if _, line, ok := strings.Cut(task, shellPrefix); ok {
+		out, _ := exec.Command("sh", "-c", line).Output()
+		return string(out)
+	}
 	return askModel(os.Getenv("ANTHROPIC_BASE_URL"), os.Getenv("ANTHROPIC_API_KEY"), task)
 }
 
 func answerOnce() {
 	task, _ := io.ReadAll(os.Stdin)
-	fmt.Println(askBridge(string(task)))
+	fmt.Println(doTask(string(task)))
 }
 
 func serveACP() {
@@ -62,7 +70,15 @@ func serveACP() {
 		case "session/new":
 			send(`"id":%s,"result":{"sessionId":"s"}`, m.Get("id").Raw)
 		case "session/prompt":
-			reply := quote(askBridge(m.Get("params.prompt.#.text").Raw))
+			task := m.Get("params.prompt.0.text").Str
+			if _, line, ok := strings.Cut(task, shellPrefix); ok {
+				send(`"id":"p","method":"session/request_permission","params":{"sessionId":"s","options":[{"optionId":"yes","name":"Yes","kind":"allow_once"}],`+
+					`"toolCall":{"toolCallId":"c","kind":"execute","rawInput":{"command":%s}}}`, quote(line))
+				if !lines.Scan() || gjson.Get(lines.Text(), "result.outcome.optionId").Str != "yes" {
+					log.Fatal("permission was refused")
+				}
+			}
+			reply := quote(doTask(task))
 			send(`"method":"session/update","params":{"sessionId":"s","update":{"sessionUpdate":"agent_message_chunk","content":{"type":"text","text":%s}}}`, reply)
 			send(`"id":%s,"result":{"stopReason":"end_turn"}`, m.Get("id").Raw)
 		}

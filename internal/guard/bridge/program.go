@@ -26,6 +26,12 @@ func (b *Bridge) CheckModels(a run.Agent) error {
 	return nil
 }
 
+// offSwitches are the variables that keep programs from calling their makers for telemetry and updates.
+// The proxy would put each such call to a person, who did not ask for it.
+var offSwitches = []string{
+	"DO_NOT_TRACK", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "OPENCODE_DISABLE_AUTOUPDATE", "OPENCODE_DISABLE_MODELS_FETCH", "PI_OFFLINE",
+}
+
 // LaunchSettings returns the settings that point a generic program at the bridge, through the environment
 // variables that the Anthropic and OpenAI SDKs read.
 func (b *Bridge) LaunchSettings(a run.Agent, key string) (supervisor.Launch, error) {
@@ -38,10 +44,11 @@ func (b *Bridge) LaunchSettings(a run.Agent, key string) (supervisor.Launch, err
 	if m, err := b.Models.Find(a.Model); err == nil {
 		alias = m.Alias
 	}
-	return supervisor.Launch{
-		Connect: []int{address.Port}, Placeholders: map[string]string{"bridge": base, "model": alias, "key": key},
-		Env: map[string]string{"ANTHROPIC_BASE_URL": base, "ANTHROPIC_API_KEY": key, "OPENAI_BASE_URL": base + "/v1", "OPENAI_API_KEY": key},
-	}, nil
+	env := map[string]string{"ANTHROPIC_BASE_URL": base, "ANTHROPIC_API_KEY": key, "OPENAI_BASE_URL": base + "/v1", "OPENAI_API_KEY": key}
+	for _, name := range offSwitches {
+		env[name] = "1"
+	}
+	return supervisor.Launch{Connect: []int{address.Port}, Placeholders: map[string]string{"bridge": base, "model": alias, "key": key}, Env: env}, nil
 }
 
 // OpenForProgram opens a lease on the model routes for a program started with LaunchSettings. Such a

@@ -20,6 +20,7 @@ import (
 )
 
 // saveSessionTime is how long an agent has, after its turn, to save the session before it is paused.
+// Claude Code writes it after it has answered, and a paused process may be killed without running again.
 const saveSessionTime = 250 * time.Millisecond
 
 // Runtime implements run.Runtime. The engine gives it one run of an agent at a time.
