@@ -2,7 +2,9 @@ package document
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"image"
 	"image/color"
 	"image/draw"
@@ -32,9 +34,30 @@ func isTIFF(data []byte) bool {
 	return bytes.HasPrefix(data, []byte("II*\x00")) || bytes.HasPrefix(data, []byte("MM\x00*"))
 }
 
+// withoutDamagedMetadata drops a PNG's optional chunks that have a wrong checksum. Viewers ignore such a
+// chunk, but Go's decoder refuses the whole image.
+func withoutDamagedMetadata(data []byte) []byte {
+	const signature, framing = "\x89PNG\r\n\x1a\n", 12 // a chunk's length, type and checksum
+	rest, isPNG := bytes.CutPrefix(data, []byte(signature))
+	if !isPNG {
+		return data
+	}
+	kept := append(make([]byte, 0, len(data)), signature...)
+	for len(rest) >= framing && int(binary.BigEndian.Uint32(rest)) <= len(rest)-framing {
+		end := int(binary.BigEndian.Uint32(rest)) + framing
+		isOptional := rest[4] >= 'a'
+		if !isOptional || crc32.ChecksumIEEE(rest[4:end-4]) == binary.BigEndian.Uint32(rest[end-4:]) {
+			kept = append(kept, rest[:end]...)
+		}
+		rest = rest[end:]
+	}
+	return append(kept, rest...)
+}
+
 // readImage turns an image upright, and scales or tiles it. An image that needs none of that is
 // returned byte for byte, once it has been decoded without error.
 func readImage(req request) (Content, error) {
+	req.Data = withoutDamagedMetadata(req.Data)
 	config, format, err := image.DecodeConfig(bytes.NewReader(req.Data))
 	if err != nil {
 		return Content{}, damaged("image", err)

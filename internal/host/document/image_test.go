@@ -89,3 +89,11 @@ func TestImagesBecomeSmallPNGsOrJPEGs(t *testing.T) {
 	expect.Equal(t, "a heavy PNG's format", format, "jpeg")
 	expect.Equal(t, "it fits", len(shown.Data) <= maxImageBytes, true)
 }
+
+func TestAPNGWithDamagedMetadataIsShownWithoutIt(t *testing.T) {
+	t.Parallel()
+	const afterHeader = 33
+	sound := encodePNG(image.NewGray(image.Rect(0, 0, 2, 2)))
+	data := slices.Concat(sound[:afterHeader], []byte("\x00\x00\x00\x01iCCPxBAD!"), sound[afterHeader:])
+	expect.Equal(t, "the image", string(expect.Must(readImage(request{Data: data})).Images[0].Data), string(sound))
+}
