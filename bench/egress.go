@@ -14,6 +14,7 @@ import (
 
 	"reins/client"
 	"reins/internal/core/run"
+	"reins/internal/guard/egress"
 	"reins/internal/model/modeltest"
 	"reins/internal/testkit/npmtest"
 	"reins/internal/testkit/reinstest"
@@ -63,6 +64,11 @@ func (b *bench) measureEgress(ctx context.Context) ([]row, error) {
 	if err := errors.Join(os.Mkdir(work, 0o700), packages.WriteProject(work, registry.URL), os.WriteFile(roots, certPEM, 0o600)); err != nil {
 		return nil, err
 	}
+	// npm parses its cafile again for each connection, so both sides must trust the same roots.
+	bundle := filepath.Join(s.home, "bundle.pem")
+	if err := os.WriteFile(bundle, append(certPEM, egress.SystemRoots()...), 0o600); err != nil {
+		return nil, err
+	}
 	env := []string{"HOME=" + s.home, "PATH=" + os.Getenv("PATH"), "npm_config_registry=" + registry.URL}
 	serve := s.command
 	s.command = func(ctx context.Context) *exec.Cmd {
@@ -81,7 +87,7 @@ func (b *bench) measureEgress(ctx context.Context) ([]row, error) {
 		return func() (err error) {
 			var output string
 			if how == "direct" {
-				output, err = installDirectly(ctx, work, append(env, "npm_config_cafile="+roots))
+				output, err = installDirectly(ctx, work, append(env, "npm_config_cafile="+bundle))
 			} else {
 				output, err = g.installAs(ctx, how)
 			}
