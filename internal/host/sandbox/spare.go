@@ -13,6 +13,9 @@ import (
 // commands.
 const spareLifetime = 30 * time.Second
 
+// spareDelay lets a short command and its snapshot finish before a spare competes for the processors.
+const spareDelay = 15 * time.Millisecond
+
 // keeperKind is what must be known of a child before its keeper starts.
 type keeperKind struct {
 	Isolated   bool // in namespaces
@@ -101,7 +104,8 @@ func addSpare(kind keeperKind) {
 		keeper: sync.OnceValues(func() (*keeperProcess, error) { return startKeeper(kind) }),
 		expiry: time.AfterFunc(spareLifetime, func() { releaseSpare(kind) }),
 	}
-	go func(s *spare) { _, _ = s.keeper() }(spares.byKind[kind])
+	s := spares.byKind[kind]
+	time.AfterFunc(spareDelay, func() { _, _ = s.keeper() })
 }
 
 // takeSpare removes the spare of a kind, and returns its keeper or nil.
