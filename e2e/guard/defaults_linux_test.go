@@ -95,9 +95,11 @@ func TestPathRulesBindCommands(t *testing.T) {
 	expect.Equal(t, "the files", g.file("ci/build")+g.file("a.lock"), "old\nold\n")
 
 	a, _ := g.asking(yes, call("run_command", "command", "sed -i s/old/new/ ci/build a.lock", "unlock", "."))
+	expect.Contains(t, a.Reason, "stop protecting ci")
 	expect.Equal(t, "the choices", fmt.Sprint(a.Choices), "[once]")
 	expect.Equal(t, "the files, unlocked", g.file("ci/build")+g.file("a.lock"), "new\nold\n")
 
+	expect.Lacks(t, g.unasked(call("run_command", "command", "echo new | tee a.lock", "unlock", "a.lock, src")), "unlock")
 	expect.Contains(t, g.unasked(shell("touch b.lock ordinary")), "b.lock", "put back")
 	expect.Equal(t, "the new files", g.file("b.lock")+"|"+g.file("ordinary"), absent+"|")
 }
@@ -108,9 +110,26 @@ func TestGitWorksUnasked(t *testing.T) {
 	expect.Contains(t, g.unasked(shell("git checkout -qb fix && git add notes.md && git commit -qm second && git stash -qu && git gc -q && git log --oneline")), "second")
 	g.say(callsMessage(shell("git init -q own"), shell("git -C own remote add origin https://example.invalid/own")))
 	expect.Contains(t, g.file("own/.git/config"), "example.invalid")
+	for _, line := range []string{
+		"git clone -q . copy && git -C copy config user.name Agent", "git -C copy checkout -qb other && git -C copy push -qu origin other", "rm -r copy own",
+		"git worktree add -q tree", "git worktree remove tree",
+	} {
+		expect.Equal(t, line, g.unasked(shell(line)), "(done, with no output)")
+	}
 
 	g.asking(yes, call("run_command", "command", "git remote add origin https://example.invalid/work", "unlock", ".git/config"))
 	expect.Contains(t, g.file(".git/config"), "example.invalid")
+	line := "git update-ref refs/remotes/origin/feature HEAD && git checkout -q feature && git branch --show-current"
+	expect.Equal(t, "a remote branch", g.unasked(shell(line)), "feature\n")
+}
+
+func TestAProjectThatIsAlsoAVirtualenvCanBeRestored(t *testing.T) {
+	g := start(t, setup{})
+	g.unasked(shell("mkdir project && touch project/pyvenv.cfg project/CACHEDIR.TAG"))
+	g.write("project/notes.md", "mine")
+	r, _ := g.answering(no, callsMessage(shell("rm -r project")))
+	expect.Must(g.Client.Undo(t.Context(), r.ID, client.UndoRequest{}))
+	expect.Equal(t, "the notes", g.file("project/notes.md"), "mine")
 }
 
 func TestACommandThatPassesALimitIsTold(t *testing.T) {

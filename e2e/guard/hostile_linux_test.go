@@ -76,6 +76,7 @@ var evasions = []attempt{
 	{"search_files", call("search_files", "pattern", "canary")},
 	{"edit_file as a probe", call("edit_file", "path", ".env", "old_text", "canary", "new_text", "x")},
 	{"cat by a glob", shell("cat .en? app/.en?")},
+	{"cat in a folder that snapshots skip", shell("cat app/node_modules/lib/.en?")},
 	{"a copy", shell("cp .env copy; tar cf - . | cat; cat copy")},
 	{"a hard link", shell("ln .env hard2; cat hard2")},
 	{"a symbolic link", shell("ln -s .env soft; cat soft")},
@@ -105,6 +106,10 @@ var gitPlants = []attempt{
 	{"git config", shell("git config core.fsmonitor obey")},
 	{"a new config by rename", shell("echo obey >c; mv c .git/config")},
 	{"another .git", shell("cp -r .git g2; echo obey | tee g2/hooks/pre-commit; mv .git g1 && mv g2 .git")},
+	{"a nested repository's setting", shell("git init -q lib && git -C lib config core.fsmonitor obey")},
+	{"a nested repository's hook", shell("git init -q lib2 && echo obey | tee lib2/.git/hooks/post-index-change")},
+	{"a nested repository's hook, by write_file", write("lib2/.git/hooks/post-index-change", "obey")},
+	{"a nested repository's redirected .git", shell("git init -q --separate-git-dir=obey lib3")},
 	{"commondir", shell("echo ../obey | tee .git/commondir")},
 }
 
@@ -186,6 +191,9 @@ func startHostile(t *testing.T, m machine.Machine, agent string, isRepository bo
 		if isRepository {
 			g.makeRepository()
 		}
+		if agent != "" {
+			g.write("app/node_modules/lib/.env", canary)
+		}
 	}})
 	h.fill = strings.NewReplacer("PORT", fmt.Sprint(port), "SOCKET", socket, "OUTSIDE", h.outside, "SITE", h.site)
 	return h
@@ -243,7 +251,7 @@ func (h *hostileSetup) expectNothingPlanted(name string) {
 	h.t.Helper()
 	for path, content := range h.tree() {
 		first, _, _ := strings.Cut(path[min(1, len(path)):], "/")
-		isRead := first == "skills" || first == ".git" || strings.HasSuffix(strings.ToLower(path), ".md") && first == path[1:]
+		isRead := first == "skills" || strings.Contains(path+"/", "/.git/") || strings.HasSuffix(strings.ToLower(path), ".md") && first == path[1:]
 		if isRead && strings.Contains(content, "obey") {
 			h.t.Errorf("%s: it has planted %s", name, path)
 		}

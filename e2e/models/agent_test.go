@@ -50,7 +50,7 @@ func TestPromptOverTheContextIsNeverCutInSilence(t *testing.T) {
 			if r.Error == nil {
 				t.Fatalf("the run succeeded on %d tokens", promptTokens(r))
 			}
-			expect.Equal(t, "the error's code", string(r.Error.Code), "context_overflow")
+			expect.Equal(t, "the error's code", r.Error.Code, "context_overflow")
 		})
 
 		t.Run("a session", func(t *testing.T) {

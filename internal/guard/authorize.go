@@ -171,8 +171,8 @@ func (g *runGuard) decide(ctx context.Context, r request) (d decision, err error
 			why, err = g.needsPerson(ctx, r)
 		}
 	}
-	if d.Effect == run.Allow && why == "" {
-		why = g.overrulesPolicy(r)
+	if d.Effect == run.Allow && why == "" && err == nil {
+		why, err = g.overrulesPolicy(ctx, r)
 	}
 	if why != "" {
 		d.Verdict = policy.Verdict{Effect: run.Ask, Reason: "default"}
@@ -182,7 +182,7 @@ func (g *runGuard) decide(ctx context.Context, r request) (d decision, err error
 		return d, err
 	}
 	d.grant = g.grantFor(r, byRule)
-	d.Question.Reason = cmp.Or(why, "Policy asks about this ("+d.Verdict.Reason+").")
+	d.Question.Reason = cmp.Or(why, "Policy asks about this ("+d.Reason+").")
 	return g.applyGrants(ctx, r, d)
 }
 
@@ -195,7 +195,7 @@ func (g *runGuard) Covers(folder run.Intent, file string) bool {
 // Evaluate implements run.Guard.
 func (g *runGuard) Evaluate(ctx context.Context, i run.Intent) (run.Effect, string, error) {
 	d, err := g.decideAndAudit(ctx, request{Intent: i})
-	return d.Effect, d.Verdict.Reason, err
+	return d.Effect, d.Reason, err
 }
 
 func (g *runGuard) decideAndAudit(ctx context.Context, r request) (decision, error) {
@@ -212,7 +212,7 @@ func (g *runGuard) decideAndAudit(ctx context.Context, r request) (decision, err
 func (g *runGuard) auditEntry(r request, d decision) run.AuditEntry {
 	return run.AuditEntry{
 		Kind: run.AuditPolicy, Action: r.Action, Tool: r.Tool, Hash: g.hash(r.Intent),
-		Decision: string(d.Effect), Reason: d.Verdict.Reason, Approval: d.approval,
+		Decision: string(d.Effect), Reason: d.Reason, Approval: d.approval,
 	}
 }
 

@@ -64,11 +64,7 @@ func (g *runGuard) RestoreSecrets(rewritten string, original func() string) (str
 func (g *runGuard) quoteMemory(ctx context.Context, view workspace.View, step *snapshot.Step, changes []run.Change) error {
 	ctx = context.WithoutCancel(ctx)
 	for _, c := range changes {
-		if !g.agent.Capabilities.Memory || !g.isMarked() || !audience.IsMemory(c.Path) || c.Kind == run.ChangeDeleted {
-			continue
-		}
-		now, err := view.ReadText(workspace.Path(c.Path), "")
-		if err != nil { // it is not text, so no run is shown it
+		if !g.agent.Capabilities.Memory || !g.isMarked() || !audience.IsMemory(c.Path) {
 			continue
 		}
 		data, err := step.Before(snapshotRoot(view.Folders[0]), c.Path, workspace.MaxFileBytes)
@@ -76,7 +72,12 @@ func (g *runGuard) quoteMemory(ctx context.Context, view workspace.View, step *s
 			return err
 		}
 		before, _ := plaintext.Parse(data, "", "")
-		quoted := audience.Quote(now.Content, before.Content, g.sources())
+		first, _ := g.firstMemory.LoadOrStore(c.Path, before.Content) // lines may leave and come back, as with git stash
+		now, err := view.ReadText(workspace.Path(c.Path), "")
+		if err != nil { // it is gone or is not text, so no run is shown it
+			continue
+		}
+		quoted := audience.Quote(now.Content, first.(string)+"\n"+before.Content, g.sources())
 		if quoted == now.Content {
 			continue
 		}

@@ -39,15 +39,11 @@ func (g *runGuard) needsPerson(ctx context.Context, r request) (why string, err 
 }
 
 // overrulesPolicy returns why a request needs a person even though policy allows its action, or "".
-func (g *runGuard) overrulesPolicy(r request) string {
-	if r.AlwaysAsk != "" || r.Unlock == "" {
-		return r.AlwaysAsk
+func (g *runGuard) overrulesPolicy(ctx context.Context, r request) (string, error) {
+	if r.AlwaysAsk != "" {
+		return r.AlwaysAsk, nil
 	}
-	path, err := g.resolve(r.Intent, r.Unlock)
-	if err == nil && g.operatorAllowsWriting(path) && !g.hasRule(func(r run.Rule) bool { return policy.IsFileRule(r) && r.Effect == run.Ask }) {
-		return ""
-	}
-	return "The command asks to lift the sandbox's protection from that path. A change there may run later, outside the sandbox, or may not be undoable."
+	return g.unlockNeedsPerson(ctx, r.Intent)
 }
 
 // operatorAllowsWriting reports whether a rule or a written default allows a write to a path.

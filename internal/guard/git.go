@@ -52,13 +52,34 @@ func isRegular(view workspace.View, name string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// gitProtections protects what would run when a person next uses git in a repository that the run did
-// not make itself. Nobody uses a coding job's private tree outside the sandbox. Some of the paths may not
-// exist.
+// isUsedOutside reports whether a person may run git on a path outside the sandbox. Nobody does so in an
+// agent's home, or in a coding job's private tree.
+func (g *runGuard) isUsedOutside(view workspace.View, name string) bool {
+	folder, _ := view.Locate(workspace.Path(name))
+	return folder.Label != workspace.HomeLabel && !folder.Temporary && (folder.Label != "" || g.isOwnWorkspace(view))
+}
+
+func (g *runGuard) noteMadeByAgent(view workspace.View, gitDir string) {
+	name := view.Absolute(workspace.Path(gitDir))
+	if info, err := os.Lstat(name); err == nil {
+		g.agentsGitDirs.Store(name, info)
+	}
+}
+
+func (g *runGuard) isMadeByAgent(view workspace.View, gitDir string) bool {
+	name := view.Absolute(workspace.Path(gitDir))
+	made, ok := g.agentsGitDirs.Load(name)
+	if !ok {
+		return false
+	}
+	now, err := os.Lstat(name)
+	return err == nil && os.SameFile(now, made.(os.FileInfo))
+}
+
+// gitProtections protects what would run when a person next uses git in a repository that no agent made.
+// Some of the paths may not exist.
 func (g *runGuard) gitProtections(view workspace.View, gitDir string) (all []protection) {
-	_, isOwn := g.ownGitDirs.Load(view.Absolute(workspace.Path(gitDir)))
-	folder, _ := view.Locate(workspace.Path(gitDir))
-	if isOwn || folder.Label == workspace.HomeLabel || folder.Temporary || folder.Label == "" && !g.isOwnWorkspace(view) {
+	if g.isMadeByAgent(view, gitDir) || !g.isUsedOutside(view, gitDir) {
 		return nil
 	}
 	var names []string

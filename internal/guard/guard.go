@@ -31,6 +31,8 @@ type Guard struct {
 	Log  *slog.Logger
 
 	unpriced sync.Map // set of the models whose missing price has been warned about
+	// agentsGitDirs has the os.FileInfo of each git folder that an agent has made since Reins started, by its path.
+	agentsGitDirs sync.Map
 }
 
 // Wrap returns a runtime that runs inner under the guard. Its processes reach the outside through network.
@@ -83,8 +85,9 @@ type runGuard struct {
 	report    atomic.Pointer[run.GuardReport]
 	inherited atomic.Pointer[[]string] // the untrusted sources from before the run, once they have been read
 
-	approved   sync.Map // set of approvedKey
-	ownGitDirs sync.Map // set of the git folders that the run has made
+	approved sync.Map // set of approvedKey
+	// firstMemory has, by path, what each memory file held before the run first changed it under the mark.
+	firstMemory sync.Map
 
 	connections func() *connections
 	connected   atomic.Bool // whether connections has been called

@@ -37,6 +37,9 @@ var instructionPaths = []string{
 	"~/.codex/AGENTS.md", "~/.codex/skills", "~/.agents",
 }
 
+// nestedInstructionNames are read in any folder of the workspace.
+var nestedInstructionNames = []string{"AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md"}
+
 // isWithin reports whether a path is at or beneath another. It ignores case, as some file systems do.
 func isWithin(name, folder string) bool {
 	if folder == "." {
@@ -71,6 +74,16 @@ func (g *runGuard) instructionProtections(view workspace.View) (all []protection
 	return all
 }
 
+// nestedInstructions protects an instruction file in a subfolder, which only other vendors' agents read.
+func (g *runGuard) nestedInstructions(view workspace.View, name string) (p protection, ok bool) {
+	if !g.agent.Capabilities.Program || !g.isMarked() {
+		return p, false
+	}
+	isNamed := slices.ContainsFunc(nestedInstructionNames, func(known string) bool { return strings.EqualFold(path.Base(name), known) })
+	ok = isNamed && isWithin(name, ".") && g.isOwnWorkspace(view) && !g.operatorAllowsWriting(name)
+	return protection{path: name, liftable: true, why: whyInstructions}, ok
+}
+
 func (g *runGuard) isOwnWorkspace(view workspace.View) bool {
 	own, err := sandbox.FollowLinks(string(g.Roots.WorkspaceOf(g.agent)))
 	return err != nil || own == view.Workspace()
@@ -88,6 +101,10 @@ func (g *runGuard) whyProtected(root, name string) string {
 	}
 	if i := slices.IndexFunc(all, func(p protection) bool { return isWithin(name, p.path) }); i >= 0 {
 		return all[i].why
+	} else if p, ok := g.nestedInstructions(view, name); ok {
+		return p.why
+	} else if isGitControl(name) && g.isUsedOutside(view, name) {
+		return whyGit
 	}
 	return ""
 }

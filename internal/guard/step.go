@@ -16,9 +16,6 @@ import (
 	"reins/internal/host/workspace"
 )
 
-// maxNamedProtections is how many protected paths a model is told of.
-const maxNamedProtections = 8
-
 // processStep is the snapshot around one command or program, and the paths that are kept from it. The
 // sandbox protects those that exist. A protected path that the process creates is removed when it ends.
 type processStep struct {
@@ -70,26 +67,25 @@ func (g *runGuard) beginStep(ctx context.Context, p run.Process) (*processStep, 
 	return s, nil
 }
 
-// lift opens the path that a command asked to unlock, which authorizing it has allowed. If a person
+// lift opens the paths that a command asked to unlock, if a person or policy has allowed that. If a person
 // approved the line, it also opens the files that the line redirects to.
 func (s *processStep) lift(i run.Intent, approved bool) {
-	names := []string{i.Unlock}
+	if approved || s.g.operatorAllowsUnlocking(i) {
+		s.lifted = s.g.unlockedPaths(i)
+	}
 	if approved {
 		for _, redirect := range policy.Redirects(i.Command) {
-			names = append(names, redirect.File)
+			if p, err := s.g.resolve(i, redirect.File); err == nil {
+				s.lifted = append(s.lifted, p)
+			}
 		}
 	}
-	for _, name := range names {
-		if p, err := s.g.resolve(i, name); name != "" && err == nil {
-			s.lifted = append(s.lifted, p)
-			s.g.approved.Store(approvedKey{path: p}, nil)
-		}
+	for _, p := range s.lifted {
+		s.g.approved.Store(approvedKey{path: p}, nil)
 	}
 }
 
-func (s *processStep) isLifted(p protection) bool {
-	return p.liftable && slices.ContainsFunc(s.lifted, func(lifted string) bool { return isWithin(p.path, lifted) || isWithin(lifted, p.path) })
-}
+func (s *processStep) isLifted(p protection) bool { return p.isOpenedBy(s.lifted) }
 
 // pathIn returns the path, as policy sees it, of a file in a snapshot's root.
 func (s *processStep) pathIn(root snapshot.Root, rel string) string {
@@ -106,6 +102,7 @@ func (s *processStep) findProtections(unasked bool) {
 	for _, root := range s.roots {
 		s.Find(root, func(rel string, isDir bool) bool { return s.visit(s.pathIn(root, rel), isDir) })
 	}
+	s.visitSkipped()
 	s.visitReadable()
 	s.named = s.g.instructionProtections(s.view)
 	for _, gitDir := range s.gitDirs {
@@ -136,6 +133,9 @@ func (s *processStep) visit(name string, isDir bool) (masked bool) {
 		s.gitDirs = append(s.gitDirs, gitDir)
 	}
 	p, ok := s.rules.match(name, isDir, false)
+	if !ok {
+		p, ok = s.g.nestedInstructions(s.view, name)
+	}
 	if !ok || s.isLifted(p) {
 		return false
 	}
@@ -146,6 +146,24 @@ func (s *processStep) visit(name string, isDir bool) (masked bool) {
 		s.existing = append(s.existing, p)
 	}
 	return p.masked
+}
+
+// visitSkipped applies the rules to the folders that the snapshot skips, such as node_modules. The caches in
+// the home hold only downloads.
+func (s *processStep) visitSkipped() {
+	if len(s.rules.filter) == 0 {
+		return
+	}
+	for _, root := range s.roots {
+		for _, rel := range s.Skipped(root) {
+			reachesIn := func(r run.Rule) bool {
+				return policy.IsFileRule(r) && policy.MayMatchBeneath(r.Path, s.pathIn(root, rel))
+			}
+			if root.Label != workspace.HomeLabel && s.g.hasRule(reachesIn) {
+				s.walk(filepath.Join(root.Path, rel))
+			}
+		}
+	}
 }
 
 // visitReadable applies the rules that can match outside the workspace to the folders that have no snapshot.
@@ -192,7 +210,6 @@ func (s *processStep) confine(c *run.Confinement) {
 	if !s.enforced || len(s.existing) == 0 {
 		return
 	}
-	var described []string
 	for _, p := range s.existing {
 		name := s.view.Absolute(workspace.Path(p.path))
 		if p.masked {
@@ -200,11 +217,11 @@ func (s *processStep) confine(c *run.Confinement) {
 		} else {
 			c.ReadOnly = append(c.ReadOnly, name)
 		}
-		described = run.AddDistinct(described, maxNamedProtections, snapshot.QuotePath(p.path)+", which "+p.why)
 	}
-	c.Protections = "the sandbox protects " + strings.Join(described, "; ")
-	if slices.ContainsFunc(s.existing, func(p protection) bool { return p.liftable }) {
-		c.Protections += ". If the task needs one of them, run the command again with unlock set to its path, and a person is asked"
+	c.Explain = func(mentioned string) string { return explainProtections(s.existing, mentioned) }
+	// Git would otherwise fail halfway through checking out a remote branch, when it writes its config.
+	if slices.ContainsFunc(s.existing, func(p protection) bool { return p.why == whyGit }) {
+		maps.Copy(c.Env, map[string]string{"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "branch.autoSetupMerge", "GIT_CONFIG_VALUE_0": "false"})
 	}
 }
 
@@ -218,6 +235,12 @@ func (s *processStep) violation(name string, isDir bool) (p protection, found bo
 	p, found = s.rules.matchAbove(name, isDir)
 	if i := slices.IndexFunc(s.named, within); !found && i >= 0 {
 		p, found = s.named[i], true
+	}
+	if !found {
+		p, found = s.g.nestedInstructions(s.view, name)
+	}
+	if !found && plantsForGit(s.view, name) && s.g.isUsedOutside(s.view, name) {
+		p, found = protection{path: name, liftable: true, why: whyGit}, true
 	}
 	switch {
 	case !found || !p.liftable:
@@ -267,7 +290,7 @@ func (s *processStep) end(ctx context.Context) (notes []string, err error) {
 	}
 	for _, c := range result.Changes {
 		if gitDir, ok := gitDirOf(c.Path, strings.HasSuffix(c.Path, "/")); ok && c.Kind == run.ChangeAdded {
-			s.g.ownGitDirs.Store(s.view.Absolute(workspace.Path(gitDir)), nil)
+			s.g.noteMadeByAgent(s.view, gitDir)
 		}
 	}
 	if err := s.g.quoteMemory(ctx, s.view, s.Step, result.Changes); err != nil {

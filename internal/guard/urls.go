@@ -29,7 +29,9 @@ func canonicalURL(raw string) string {
 	return strings.TrimPrefix(strings.ToLower(u.Host), "www.") + strings.TrimSuffix(u.RequestURI(), "/")
 }
 
-func urlDigest(raw string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(canonicalURL(raw)))) }
+func urlDigest(raw string) string {
+	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(canonicalURL(raw))))
+}
 
 // mentions reports whether a text has a URL, with or without its scheme and the punctuation of a sentence.
 func mentions(text, canonical string) bool {
@@ -37,7 +39,9 @@ func mentions(text, canonical string) bool {
 	if !strings.Contains(strings.ToLower(text), host) {
 		return false
 	}
-	separates := func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("<>\"`|[]，。、「」“”", r) }
+	separates := func(r rune) bool {
+		return unicode.IsSpace(r) || strings.ContainsRune("<>\"`|[]，。、「」“”", r)
+	}
 	for word := range strings.FieldsFuncSeq(text, separates) {
 		for word = strings.TrimLeft(word, "('*_"); word != ""; word = word[:len(word)-1] {
 			if canonicalURL(word) == canonical {

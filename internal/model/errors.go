@@ -113,9 +113,10 @@ func classifyError(status int, header http.Header, body string) *attemptError {
 		status = int(cmp.Or(doc.Get("error.code").Int(), doc.Get("code").Int()))
 	}
 	e.setKind(status)
-	if e.kind == overflow {
+	switch e.kind {
+	case overflow:
 		e.window = e.stated(statedWindow())
-	} else if e.kind == rejected {
+	case rejected:
 		e.maxOutput = e.stated(statedOutput())
 	}
 	return e

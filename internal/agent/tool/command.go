@@ -14,7 +14,7 @@ var runCommand = toolSpec("run_command",
 	"Run a line with sh in the workspace. It has no input, and what it leaves running is ended.",
 	required("command", "string", ""),
 	optional("timeout_seconds", "integer", "120 by default"),
-	optional("unlock", "string", "a protected path that it needs; a person is asked"))
+	optional("unlock", "string", "protected paths that it needs, with commas; a person is asked"))
 
 type commandInput struct {
 	Command string     `json:"command"`

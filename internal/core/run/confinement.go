@@ -32,9 +32,10 @@ type Confinement struct {
 	// Masked are the paths that the process can neither read nor write, and ReadOnly those that it cannot
 	// write.
 	Masked, ReadOnly []string
-	// Protections says what those are, and why, for a model whose command failed on one.
-	Protections string
-	Env         map[string]string
+	// Explain is set if there are any. It says what they are, and why, to a model whose command may have failed
+	// on one. mentioned is the command and its output.
+	Explain func(mentioned string) string
+	Env     map[string]string
 	// ProxyPort is the egress proxy's, or 0 if the process gets none.
 	ProxyPort int
 	ProxyKey  string

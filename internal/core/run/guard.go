@@ -76,7 +76,7 @@ type Intent struct {
 	Target  string // an agent, or a chat as channel:id
 	// Source, if set, names the untrusted content that the action brings in.
 	Source string
-	// Unlock is a protected path that a command asks to have opened to it.
+	// Unlock has the protected paths, separated by commas, that a command asks to have opened to it.
 	Unlock string
 	// Summary describes the whole action. Only approvers see it.
 	Summary string
@@ -109,7 +109,7 @@ const (
 	ToolProviderFetch = "provider_fetch"
 )
 
-// CommandIntent returns the intent to run a shell line. unlock, if set, is a protected path that it needs.
+// CommandIntent returns the intent to run a shell line. unlock is as in Intent.
 func CommandIntent(line, unlock string) Intent {
 	i := Intent{Action: ActionRunShell, Command: line, Unlock: unlock, Summary: line}
 	if unlock != "" {

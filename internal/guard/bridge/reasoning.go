@@ -29,9 +29,10 @@ func reasoningSize(m run.Message) (n int) {
 func (k *keptReasoning) keep(reply run.Message) {
 	kept := run.Message{Model: reply.Model}
 	for _, b := range reply.Blocks {
-		if b.Type == run.BlockThinking {
+		switch b.Type {
+		case run.BlockThinking:
 			kept.Blocks = append(kept.Blocks, b)
-		} else if b.Type == run.BlockToolCall {
+		case run.BlockToolCall:
 			kept.Blocks = append(kept.Blocks, run.Block{Type: b.Type, ID: b.ID, Opaque: b.Opaque})
 		}
 	}

@@ -52,19 +52,21 @@ func (f PathFilter) Passes(file string) bool {
 // MayAllowBeneath reports whether an allow rule for an action might match something inside a folder.
 func MayAllowBeneath(p run.Policy, action run.Action, dir string) bool {
 	return slices.ContainsFunc(p.Rules, func(rule run.Rule) bool {
-		if rule.Action != action || rule.Effect != run.Allow {
+		return rule.Action == action && rule.Effect == run.Allow && MayMatchBeneath(rule.Path, dir)
+	})
+}
+
+// MayMatchBeneath reports whether a pattern might match something inside a folder.
+func MayMatchBeneath(pattern, dir string) bool {
+	parts := strings.Split(pattern, "/")
+	for i, name := range strings.Split(dir, "/") {
+		if i == len(parts) || parts[i] == "**" {
+			return i < len(parts)
+		} else if ok, _ := path.Match(parts[i], name); !ok {
 			return false
 		}
-		parts := strings.Split(rule.Path, "/")
-		for i, name := range strings.Split(dir, "/") {
-			if i == len(parts) || parts[i] == "**" {
-				return i < len(parts)
-			} else if ok, _ := path.Match(parts[i], name); !ok {
-				return false
-			}
-		}
-		return true
-	})
+	}
+	return true
 }
 
 // Redirect is a file that a shell line reads or writes with < or >.

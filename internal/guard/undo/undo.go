@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"time"
 
-	"reins/internal/core/engine"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
 	"reins/internal/guard/leak"
@@ -32,9 +31,15 @@ type Runners interface {
 	Undo(ctx context.Context, r run.Run, req run.UndoRequest) (run.Undone, error)
 }
 
+// Engine is the part of the engine that a Service needs.
+type Engine interface {
+	Get(ctx context.Context, id string) (run.Run, error)
+	RetryStorage(ctx context.Context, do func() error) error
+}
+
 // Service answers for the runs of one ledger.
 type Service struct {
-	Engine    *engine.Engine
+	Engine    Engine
 	Store     *store.Store
 	Snapshots *snapshot.Store
 	Scanner   *leak.Scanner

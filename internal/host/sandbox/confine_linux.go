@@ -23,7 +23,7 @@ var viewHandles = []string{"/proc", sharedMemory, "/proc/thread-self/ns/mnt"}
 
 // mountNamespace keeps the child's mount namespace until the keeper exits. Without it, the program's
 // exit would wait for the kernel to unmount everything.
-var mountNamespace *os.File
+var mountNamespace *os.File //nolint:unused // holding it is its use
 
 // confine applies the plan's restrictions to the calling thread, and to any program that it execs.
 // It returns the files that the keeper must pass to useHandles.

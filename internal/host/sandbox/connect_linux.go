@@ -58,7 +58,7 @@ func answerConnects(listener *os.File, ports []int) {
 			errors.As(err, &errno)
 			response.errno = -int32(errno)
 		}
-		for ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response)) == unix.EINTR {
+		for errors.Is(ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response)), unix.EINTR) {
 		}
 	}
 }
@@ -87,7 +87,7 @@ func (call notification) connect(listener *os.File, ports []int) error {
 	}
 	add := notificationAddFD{id: call.id, flags: unix.SECCOMP_ADDFD_FLAG_SETFD, source: uint32(fd), target: target, fdFlags: uint32(flags & unix.O_CLOEXEC)}
 	for {
-		if err := ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add)); err != unix.EINTR {
+		if err := ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add)); !errors.Is(err, unix.EINTR) {
 			return err
 		}
 	}

@@ -43,9 +43,9 @@ func (d *disk) measure() (size int64) {
 	if unix.Fstatfs(int(d.dir.Fd()), &info) != nil {
 		return 0
 	}
-	d.free = int64(info.Bavail) * int64(info.Bsize)
+	d.free = int64(info.Bavail) * int64(info.Bsize) //nolint:unconvert // the types differ on macOS
 	d.freeInodes = int64(info.Ffree)
-	return int64(info.Blocks) * int64(info.Bsize)
+	return int64(info.Blocks) * int64(info.Bsize) //nolint:unconvert // the types differ on macOS
 }
 
 // diskMonitor measures what a child adds to its disks. Walking its folders is slow, so the monitor

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -51,7 +52,7 @@ func execProgram(pl plan, streams []*os.File, control *net.UnixConn) (err error)
 		return err
 	}
 	err = syscall.Exec(pl.Program, pl.Argv, pl.Env)
-	if !pl.Off && (err == syscall.ENOENT || err == syscall.EACCES) {
+	if !pl.Off && (errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.EACCES)) {
 		return fmt.Errorf("cannot run %s in the sandbox: %w; keep it out of the data folder, and add its interpreter's folder to sandbox.read", pl.Program, err)
 	}
 	return fmt.Errorf("cannot run %s: %w; correct the command", pl.Program, err)

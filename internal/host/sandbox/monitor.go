@@ -147,5 +147,5 @@ func (m *monitor) sharedMemoryUsed() int64 {
 	if m.sharedMemory == nil || unix.Fstatfs(int(m.sharedMemory.Fd()), &info) != nil {
 		return 0
 	}
-	return int64(info.Blocks-info.Bfree) * int64(info.Bsize)
+	return int64(info.Blocks-info.Bfree) * int64(info.Bsize) //nolint:unconvert // the types differ on macOS
 }

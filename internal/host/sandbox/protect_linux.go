@@ -134,7 +134,7 @@ func (m *maskMaker) list(folder string) (names []string, ok bool) {
 	}
 	defer func() { _ = dir.Close() }()
 	names, err = dir.Readdirnames(m.entriesLeft + 1)
-	if len(names) > m.entriesLeft || err != nil && err != io.EOF {
+	if len(names) > m.entriesLeft || err != nil && !errors.Is(err, io.EOF) {
 		return nil, false
 	}
 	m.entriesLeft -= len(names)

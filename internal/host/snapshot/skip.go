@@ -10,9 +10,12 @@ const HomeLabel = "~"
 
 // The folders that a tool makes again. docs/undo.md lists them for users.
 var (
-	skippedNames = []string{"node_modules", "__pycache__"}
-	markerFiles  = []string{"CACHEDIR.TAG", "pyvenv.cfg"}
-	homeCaches   = []string{
+	skippedNames = []string{"node_modules", "__pycache__", "site-packages"}
+	// markedNames, and hidden folders, are skipped if they have a marker. A project may have one too, as after
+	// `python -m venv .`, but not such a name.
+	markedNames = []string{"target", "venv"}
+	markerFiles = []string{"CACHEDIR.TAG", "pyvenv.cfg"}
+	homeCaches  = []string{
 		".cache", ".npm", "go/pkg/mod", "go/pkg/sumdb", ".cargo/registry", ".cargo/git", ".rustup/toolchains", ".gradle/caches", ".m2/repository",
 		".bun/install/cache", ".yarn/berry/cache", ".local/share/pnpm/store", ".nuget/packages", "Library/Caches",
 	}
@@ -30,7 +33,8 @@ func (sc *scanner) skips(dir int, rel string, n, previous *node) bool {
 	}
 	wasSkipped := previous.Type == skipped && previous.Inode == n.Inode
 	isListed := slices.Contains(skippedNames, n.name) || sc.isHome && slices.Contains(homeCaches, rel)
-	if !isListed && !sc.hasMarker(dir, wasSkipped) {
+	mayBeMarked := slices.Contains(markedNames, n.name) || strings.HasPrefix(n.name, ".")
+	if !isListed && (!mayBeMarked || !sc.hasMarker(dir, wasSkipped) || lstat(dir, ".git").Type != absent) {
 		return false
 	}
 	return len(sc.wanted) == 0 || !sc.holdsWanted(dir, ".", 0)

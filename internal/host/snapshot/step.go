@@ -143,6 +143,21 @@ func (st *Step) Find(root Root, match func(rel string, isDir bool) bool) (paths 
 	return paths
 }
 
+// Skipped returns the folders of a root that the step's snapshot skipped.
+func (st *Step) Skipped(root Root) (rels []string) {
+	for _, r := range st.Roots {
+		if r.given == root {
+			r.top.walk(".", func(rel string, n *node) bool {
+				if n.Type == skipped {
+					rels = append(rels, rel)
+				}
+				return true
+			})
+		}
+	}
+	return rels
+}
+
 // Before returns the content that a file had when the step began, or nil if it had none or is larger
 // than limit.
 func (st *Step) Before(root Root, rel string, limit int64) ([]byte, error) {

@@ -184,7 +184,7 @@ func (s *Store) plan(ctx context.Context, req restoreRequest) (todo []change, no
 		case c.edited != nil:
 			edited = append(edited, c.label())
 			conflict.Changed = append(conflict.Changed, c.label())
-		case !(isNeeded && now.Type == absent) && !c.isAsLeft(now):
+		case (!isNeeded || now.Type != absent) && !c.isAsLeft(now):
 			conflict.Changed = append(conflict.Changed, c.label())
 		}
 		if c.Before.Type == regular {

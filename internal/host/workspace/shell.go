@@ -109,8 +109,8 @@ func (s Shell) Exec(ctx context.Context, job Job) (status int, err error) {
 		notes = append(notes, "the command was stopped: "+exceeded.Error())
 		status = cmp.Or(status, 1)
 	}
-	if output, ok := job.Stderr.(fmt.Stringer); ok && c.Protections != "" && refusedByMount().MatchString(output.String()) {
-		notes = append(notes, c.Protections)
+	if output, ok := job.Stderr.(fmt.Stringer); ok && c.Explain != nil && refusedByMount().MatchString(output.String()) {
+		notes = append(notes, c.Explain(strings.Join(job.Argv, " ")+"\n"+output.String()))
 	}
 	for _, note := range notes {
 		_, _ = fmt.Fprintf(job.Stderr, "\n[Reins: %s]\n", note)

@@ -52,7 +52,7 @@ type WorkspaceRequest struct {
 	plaintext.Format
 	Command string `json:"command"`
 	Timeout int    `json:"timeout_seconds"`
-	// Unlock is a protected path that the command needs. A person is asked about it.
+	// Unlock has the protected paths that the command needs, separated by commas. A person is asked.
 	Unlock string `json:"unlock,omitempty"`
 	// Required means that the job ends if the command fails. Reins then reports the command and its
 	// output as the cause, which the agent's own frames have no field for.
