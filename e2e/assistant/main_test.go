@@ -5,7 +5,11 @@ package assistant
 import (
 	"testing"
 
+	"reins/internal/host/sandbox"
 	"reins/internal/testkit/reinstest"
 )
 
-func TestMain(m *testing.M) { reinstest.Main(m) }
+func TestMain(m *testing.M) {
+	sandbox.Main()
+	reinstest.Main(m)
+}

@@ -11,6 +11,7 @@ import (
 
 	"reins/client"
 	"reins/internal/core/run"
+	"reins/internal/host/sandbox"
 	"reins/internal/ingress/channel/channeltest"
 	"reins/internal/ingress/channel/telegram/telegramtest"
 	"reins/internal/model/modeltest"
@@ -93,6 +94,13 @@ channels:
 	expect.Contains(t, result(friend, "", `search_files {"pattern":"word|Lives"}`), "fig")
 	expect.Contains(t, result(owner, cast.Group, search), "lime")
 	expect.Contains(t, result(owner, "", search), "plum", "sloe")
+
+	// Commands see the same files, and each person has a home of their own.
+	if sandbox.Support().Paths {
+		result(owner, "", `run_command {"command":"cp MEMORY.md ~/copy; cp MEMORY.md /tmp/copy"}`)
+		expect.Contains(t, result(owner, "", `run_command {"command":"cat ~/copy; grep -r word ."}`), "plum", "sloe")
+		expect.Contains(t, result(friend, "", `run_command {"command":"cat ~/copy /tmp/copy link.txt; grep -r word ."}`), "is fig")
+	}
 
 	// The owner uses the REST API, after editing the file by hand.
 	writeFiles(t, g.Workspace, "MEMORY.md", "my word is damson")

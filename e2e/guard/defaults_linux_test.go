@@ -67,6 +67,14 @@ func TestAQuestionSaysWhatTheSandboxLacks(t *testing.T) {
 	}
 }
 
+func TestDoctorSaysWhyCommandsAsk(t *testing.T) {
+	g := start(t, setup{agent: "policy: {rules: [{action: READ_FILE, path: .env, effect: deny}]}"})
+	doctor := g.Command("doctor", "--offline")
+	machine.Machine{NoUserNamespaces: true}.Apply(t, doctor)
+	output, _ := doctor.CombinedOutput() // its status is about other findings too
+	expect.Contains(t, string(output), "each command that no rule covers asks", "cannot enforce the rules on paths", "user namespaces")
+}
+
 func TestAFileTooLargeToKeepIsNotOpenToAnUnaskedWrite(t *testing.T) {
 	onEachMachine(t, func(t *testing.T, m machine.Machine) {
 		video := strings.Repeat("x", 2<<20)
