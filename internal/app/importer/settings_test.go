@@ -166,7 +166,7 @@ func TestDeniedToolsStayDeniedAndUnsafeJobsArePaused(t *testing.T) {
 	}
 	db := storetest.Open(t, storetest.SQLite(t))
 	fx := newFixture(t, files{
-		"openclaw.json": `{tools: {deny: ["group:memory", "browser"]}, commands: {ownerAllowFrom: ["telegram:1"]},
+		"openclaw.json": `{tools: {deny: ["group:memory", "browser"], exec: {security: "allowlist"}}, commands: {ownerAllowFrom: ["telegram:1"]},
 			channels: {telegram: {botToken: "1:x", allowFrom: [1, 2]}}}`,
 		"cron/jobs.json": `{"jobs": [` + strings.Join([]string{
 			job("owner", `"sessionKey": "agent:main:telegram:direct:1", "delivery": {"mode": "announce", "channel": "telegram", "to": "1"}`),
@@ -180,5 +180,7 @@ func TestDeniedToolsStayDeniedAndUnsafeJobsArePaused(t *testing.T) {
 		expect.Equal(t, id+" is paused", expect.Must(db.Schedule(t.Context(), id)).Paused, id != "owner")
 	}
 	_, c := fx.load()
-	expect.Same(t, c.Agents["main"].Policy.Rules, []run.Rule{{Action: run.ActionReadFile, Tool: "memory_search", Effect: run.Deny}})
+	expect.Same(t, c.Agents["main"].Policy.Rules, []run.Rule{
+		{Action: run.ActionRunShell, Effect: run.Ask}, {Action: run.ActionReadFile, Tool: "memory_search", Effect: run.Deny},
+	})
 }

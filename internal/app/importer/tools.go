@@ -70,6 +70,10 @@ func (f *Folder) mapPolicy(e agentEntry) (p run.Policy) {
 			p.Rules = append(p.Rules, run.Rule{Action: tool.action, Effect: run.Deny})
 		}
 	}
+	// Commands that needed an approval or an allow-list must not run unasked after an import.
+	if slices.Contains([]string{"allowlist", "ask"}, chosen("exec.mode", "exec.security")) || chosen("exec.ask") == "always" {
+		p.Rules = append(p.Rules, run.Rule{Action: run.ActionRunShell, Effect: run.Ask})
+	}
 	denyTool := func(pattern string) {
 		appendUnique(&p.Rules, run.Rule{Action: run.ActionCallTool, Tool: notInToolName.ReplaceAllString(pattern, "_"), Effect: run.Deny})
 	}

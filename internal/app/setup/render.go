@@ -68,7 +68,7 @@ func (p *Plan) renderAgent(w *configWriter) {
 	defaults := run.Budget{}.OrDefault()
 	w.line("    # budget: {usd: %v, daily_usd: %v}  # for a run and for a day; these are the defaults", *defaults.USD, *defaults.DailyUSD)
 	w.line("    # It reads and writes in its workspace, and asks before all else that no rule allows.")
-	w.line("    # policy:\n    #   rules:\n    #     - {action: RUN_SHELL_FREEFORM, command: \"git status\", effect: allow}")
+	w.line("    # policy:\n    #   rules:\n    #     - {action: CONNECT, host: \"@packages\", effect: allow}")
 }
 
 func (p *Plan) renderChannel(w *configWriter) {
