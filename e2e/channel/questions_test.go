@@ -159,3 +159,15 @@ func TestAnExpiredQuestionIsReportedOnce(t *testing.T) {
 	g.say("yes", "re yes")
 	expect.Equal(t, "notices", g.countSent("with no answer"), 2)
 }
+
+func TestTheOwnerIsAskedWhetherToGoOnAtTheBudget(t *testing.T) {
+	t.Parallel()
+	g := newTestGateway(t, "telegram", telegramtest.New(t), "")
+	g.editConfig(func(s string) string {
+		return strings.Replace(s, "./work,", "./work, budget: {turns: 1}, policy: {default: allow},", 1)
+	})
+	g.Start()
+	question := g.say("touch", "has reached its budget")
+	expect.Equal(t, "the buttons", fmt.Sprint(slices.Sorted(maps.Keys(question.Buttons))), "[Go on Stop]")
+	g.next("ran it", func() { g.fake.(channeltest.ButtonPresser).Press(g.Owner, question, "Go on") })
+}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"reins/client"
 	"reins/internal/core/run"
@@ -222,6 +223,7 @@ func (g *fixture) answering(d client.Decision, message string) (r client.Run, as
 func (g *fixture) answerUntilEnd(d client.Decision, id string) (asked []client.Approval) {
 	g.t.Helper()
 	reinstest.Until(g.t, "the run ends", func() bool {
+		time.Sleep(15 * time.Millisecond) // many tests poll at once
 		for _, a := range expect.Must(g.Client.Approvals(g.t.Context(), client.ApprovalQuery{State: "pending"})).Approvals {
 			asked = append(asked, a)
 			_, _ = g.Client.Decide(g.t.Context(), a.ID, d) // the run may have withdrawn it

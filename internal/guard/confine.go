@@ -32,6 +32,9 @@ func (g *runGuard) Confine(ctx context.Context, p run.Process) (*run.Confinement
 	if err := cmp.Or(err, g.loadMark(ctx)); err != nil {
 		return nil, err
 	}
+	if !g.agent.Sandbox.Off {
+		g.sandboxLogged.Do(func() { g.Log.Info("sandbox: " + sandbox.Support().String()) })
+	}
 	step, err := g.beginAllowedStep(ctx, p)
 	if err != nil {
 		return nil, err

@@ -31,6 +31,8 @@ type Guard struct {
 	Log  *slog.Logger
 
 	unpriced sync.Map // set of the models whose missing price has been warned about
+	// sandboxLogged guards the log line on what the sandbox has proven. The proof waits for its first use.
+	sandboxLogged sync.Once
 	// agentsGitDirs has the os.FileInfo of each git folder that an agent has made since Reins started, by its path.
 	agentsGitDirs sync.Map
 }

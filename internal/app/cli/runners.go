@@ -10,7 +10,6 @@ import (
 	"reins/internal/app/config"
 	"reins/internal/core/run"
 	"reins/internal/core/store"
-	"reins/internal/host/sandbox"
 	"reins/internal/ingress/runner"
 )
 
@@ -81,7 +80,6 @@ func (cmd runnersConnect) Run(e *env) error {
 		return err
 	}
 	e.printf("Reins %s is a runner for %s\n  data:    %s\n  config:  %s\n", version(), url, c.DataDir, c.File)
-	go func() { r.Log.Info("sandbox: " + sandbox.Support().String()) }()
 	return r.Run(e.ctx)
 }
 

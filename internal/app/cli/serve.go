@@ -11,7 +11,6 @@ import (
 	"reins/internal/app"
 	"reins/internal/app/config"
 	"reins/internal/app/datadir"
-	"reins/internal/host/sandbox"
 	"reins/internal/model"
 )
 
@@ -60,7 +59,6 @@ func (cmd serveCmd) Run(e *env) error {
 		gateway.Log.Warn("webhooks.allow_private is on: webhooks may use http:// and reach this machine and its network")
 	}
 	// Probing the sandbox starts a child process, which must not delay the start.
-	go func() { gateway.Log.Info("sandbox: " + sandbox.Support().String()) }()
 	return app.Serve(e.ctx, gateway, reloads, func() (*config.Config, error) { return config.Load(e.source) })
 }
 

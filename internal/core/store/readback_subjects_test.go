@@ -133,6 +133,7 @@ func tryApproval(p *property) {
 	p.keys(&a.ID, &a.Key)
 	by := a.DecidedBy
 	a.State, a.Runner, a.Standing, a.DecidedAt, a.DecidedBy = run.Pending, "", false, time.Time{}, ""
+	a.Scope = "" // only a yes has one
 	if !ok || !p.write(func() error { return errorOf(p.OpenApproval(ctx, a)) }) {
 		return
 	}

@@ -44,8 +44,9 @@ func TestWebSocket(t *testing.T) {
 		expect.Equal(t, "the echo", receive(), message)
 	}
 	expect.OK(t, conn.Write(t.Context(), websocket.MessageText, []byte(`{"token":"`+placeholder+`"}`)))
-	_, _, err = conn.Read(t.Context())
-	expect.Equal(t, "the connection has ended", err != nil, true)
+	for err == nil { // until the connection ends; the server may first repeat the part of the message that came
+		_, _, err = conn.Read(t.Context())
+	}
 	expect.Contains(t, f.refusals(), "the WebSocket to api.example.com", "placeholder in a message")
 }
 
