@@ -58,7 +58,6 @@ func (cmd serveCmd) Run(e *env) error {
 	if c.Webhooks.AllowPrivate {
 		gateway.Log.Warn("webhooks.allow_private is on: webhooks may use http:// and reach this machine and its network")
 	}
-	// Probing the sandbox starts a child process, which must not delay the start.
 	return app.Serve(e.ctx, gateway, reloads, func() (*config.Config, error) { return config.Load(e.source) })
 }
 
