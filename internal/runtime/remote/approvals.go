@@ -24,10 +24,11 @@ func (w *worker) requestApproval(ctx context.Context, q link.Question) {
 	w.mu.Lock()
 	w.approvals[q.ID] = open
 	w.mu.Unlock()
+	runner := w.state.Runner // only this goroutine may read the state
 	w.approvalTasks.Go(func() {
 		defer withdraw(nil)
 		d := link.Decision{ID: q.ID, Decision: run.Denied}
-		_ = panics.CatchFunc(func() { d = w.decide(asking, q) }) // a panic denies the action, as any error of the guard does
+		_ = panics.CatchFunc(func() { d = w.decide(asking, runner, q) }) // a panic denies the action, as any error of the guard does
 		if ctx.Err() != nil {
 			return
 		}
@@ -47,9 +48,9 @@ func (w *worker) requestApproval(ctx context.Context, q link.Question) {
 }
 
 // decide answers a runner's question from an approval that still lasts, or else waits for a person.
-func (w *worker) decide(ctx context.Context, q link.Question) link.Decision {
+func (w *worker) decide(ctx context.Context, runner string, q link.Question) link.Decision {
 	d := link.Decision{ID: q.ID, Decision: run.Denied}
-	intent, err := w.intentOf(ctx, q)
+	intent, err := w.intentOf(ctx, runner, q)
 	if err != nil {
 		return d
 	}
@@ -71,8 +72,7 @@ func (w *worker) decide(ctx context.Context, q link.Question) link.Decision {
 
 // intentOf returns the intent that a question is about. For the texts that the runner keeps to itself, it
 // tells the person where to read them.
-func (w *worker) intentOf(ctx context.Context, q link.Question) (run.Intent, error) {
-	runner := w.state.Runner
+func (w *worker) intentOf(ctx context.Context, runner string, q link.Question) (run.Intent, error) {
 	question := run.Question{Reason: q.Reason, Choices: q.Choices, Covers: q.Covers}
 	i := run.Intent{Action: q.Action, Tool: q.Tool, Hash: q.Hash, Question: &question}
 	i.Summary = cmp.Or(q.Summary, fmt.Sprintf("(Not shared. On runner %s, 'reins runners approvals' shows it as %s.)", runner, q.ID))
