@@ -34,38 +34,42 @@ func isTIFF(data []byte) bool {
 	return bytes.HasPrefix(data, []byte("II*\x00")) || bytes.HasPrefix(data, []byte("MM\x00*"))
 }
 
-// withoutDamagedMetadata drops a PNG's optional chunks that have a wrong checksum. Viewers ignore such a
-// chunk, but Go's decoder refuses the whole image.
-func withoutDamagedMetadata(data []byte) []byte {
+// mendPNG deals with wrong checksums, which lenient viewers ignore and Go's decoder refuses. kept is the image
+// without the optional chunks that have one. decodable also has the other chunks' checksums corrected: the
+// pixels are still verified, by the checksum of their compression.
+func mendPNG(data []byte) (kept, decodable []byte) {
 	const signature, framing = "\x89PNG\r\n\x1a\n", 12 // a chunk's length, type and checksum
 	rest, isPNG := bytes.CutPrefix(data, []byte(signature))
 	if !isPNG {
-		return data
+		return data, data
 	}
-	kept := append(make([]byte, 0, len(data)), signature...)
+	kept, decodable = []byte(signature), []byte(signature)
 	for len(rest) >= framing && int(binary.BigEndian.Uint32(rest)) <= len(rest)-framing {
 		end := int(binary.BigEndian.Uint32(rest)) + framing
+		sum := crc32.ChecksumIEEE(rest[4 : end-4])
 		isOptional := rest[4] >= 'a'
-		if !isOptional || crc32.ChecksumIEEE(rest[4:end-4]) == binary.BigEndian.Uint32(rest[end-4:]) {
+		if !isOptional || sum == binary.BigEndian.Uint32(rest[end-4:]) {
 			kept = append(kept, rest[:end]...)
+			decodable = binary.BigEndian.AppendUint32(append(decodable, rest[:end-4]...), sum)
 		}
 		rest = rest[end:]
 	}
-	return append(kept, rest...)
+	return append(kept, rest...), append(decodable, rest...)
 }
 
 // readImage turns an image upright, and scales or tiles it. An image that needs none of that is
 // returned byte for byte, once it has been decoded without error.
 func readImage(req request) (Content, error) {
-	req.Data = withoutDamagedMetadata(req.Data)
-	config, format, err := image.DecodeConfig(bytes.NewReader(req.Data))
+	var decodable []byte
+	req.Data, decodable = mendPNG(req.Data)
+	config, format, err := image.DecodeConfig(bytes.NewReader(decodable))
 	if err != nil {
 		return Content{}, damaged("image", err)
 	}
 	if pixels := int64(config.Width) * int64(config.Height); pixels > maxPixels || pixels == 0 {
 		return Content{}, fmt.Errorf("it has %dx%d pixels, and the limit is %d million: ask for a smaller copy", config.Width, config.Height, maxPixels/1_000_000)
 	}
-	picture, err := imaging.Decode(bytes.NewReader(req.Data), imaging.AutoOrientation(true))
+	picture, err := imaging.Decode(bytes.NewReader(decodable), imaging.AutoOrientation(true))
 	if err != nil {
 		return Content{}, damaged("image", err)
 	}

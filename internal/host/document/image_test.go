@@ -2,6 +2,7 @@ package document
 
 import (
 	"bytes"
+	"fmt"
 	"image"
 	"image/color"
 	"image/draw"
@@ -96,4 +97,15 @@ func TestAPNGWithDamagedMetadataIsShownWithoutIt(t *testing.T) {
 	sound := encodePNG(image.NewGray(image.Rect(0, 0, 2, 2)))
 	data := slices.Concat(sound[:afterHeader], []byte("\x00\x00\x00\x01iCCPxBAD!"), sound[afterHeader:])
 	expect.Equal(t, "the image", string(expect.Must(readImage(request{Data: data})).Images[0].Data), string(sound))
+}
+
+func TestAPNGIsJudgedByItsPixelsAndNotByTheirChunksChecksum(t *testing.T) {
+	t.Parallel()
+	data := encodePNG(image.NewGray(image.Rect(0, 0, 2, 2)))
+	const lastChunkBytes = 12
+	data[len(data)-lastChunkBytes-1]++ // the chunk's checksum
+	expect.Equal(t, "the image", string(expect.Must(readImage(request{Data: data})).Images[0].Data), string(data))
+	data[len(data)-lastChunkBytes-5]++ // the checksum of the compressed pixels
+	_, err := readImage(request{Data: data})
+	expect.Contains(t, fmt.Sprint(err), "damaged")
 }
